@@ -1,0 +1,39 @@
+"""Semantic segmentation: `fit` trains, `load` gives a predictor, `runs` tabulates a sweep.
+
+Each imports what it needs when called, so that commands start quickly and ONNX needs no torch.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from pandas import DataFrame
+
+    from segment.inference.predictor import Predictor
+
+__all__ = ["fit", "load", "runs"]
+
+
+def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
+    """Train as `python -m segment.train` does with these overrides; give the run folder."""
+    from segment.cli.command import compose
+    from segment.train import train
+
+    return train(compose("train", overrides, config_dir))
+
+
+def load(path: str | Path, **options: Any) -> Predictor:
+    """Give a predictor for a `.ckpt`, an `.onnx` of ours or a run folder."""
+    from segment.inference.predictor import load_predictor
+
+    return load_predictor(path, **options)
+
+
+def runs(folder: str | Path) -> DataFrame:
+    """Give a table with one row for each run under `folder`."""
+    from segment.reports.runs import runs_table
+
+    return runs_table(folder)

@@ -1,0 +1,1 @@
+"""What every layer shares: labels, images, geometry, the model card, files. No torch here."""

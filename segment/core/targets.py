@@ -1,0 +1,29 @@
+"""Building what a config names with `_target_`."""
+
+from collections.abc import Mapping
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any
+
+from segment.core.errors import UserError
+
+
+def build(spec: Mapping[str, Any], *args: Any, **extra: Any) -> Any:
+    """Call the function or class that `spec` names, with its other keys as arguments.
+
+    This imports and runs code, so the caller must trust `spec`.
+    """
+    arguments = {**spec, **extra}
+    name = arguments.pop("_target_")
+    try:
+        target = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import {name}: {error}. Install it, or put its folder on PYTHONPATH."
+        ) from error
+    try:
+        signature(target).bind(*args, **arguments)
+    except TypeError as error:
+        valid = ", ".join(signature(target).parameters)
+        raise UserError(f"{name}: {error}. It takes {valid}.") from error
+    return target(*args, **arguments)

@@ -1,0 +1,1 @@
+"""Plain networks from images to logits, their weights and their checkpoints."""

@@ -1,0 +1,1 @@
+"""The confusion matrix and every score derived from it."""

@@ -1,0 +1,1 @@
+"""The LightningModule, and what drives it: losses, schedules, callbacks and the run."""
