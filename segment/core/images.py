@@ -1,24 +1,134 @@
 """Reading photos: the one reader of every command."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
+
+from segment.core.errors import UserError, require
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"})
+MAX_PIXELS = 20_000 * 20_000
+UPRIGHT = 1
+"""The EXIF orientation of a photo that is stored as it is shown."""
+
+# Pillow's own guard warns from 9,500 pixels a side. `open_image` guards in its place.
+Image.MAX_IMAGE_PIXELS = None
+
+
+def list_files(folder: Path) -> list[str]:
+    """The sorted relative paths of the files under `folder`, without file managers' litter."""
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        # A link to a folder that we are already inside would never end.
+        here = Path(parent).resolve()
+        folders[:] = [
+            name
+            for name in folders
+            if not _is_litter(name) and not here.is_relative_to((here / name).resolve())
+        ]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        found += (prefix + name for name in files if not _is_litter(name))
+    return sorted(found)
+
+
+def is_image(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in PHOTO_SUFFIXES
 
 
 def list_images(folder: Path) -> list[Path]:
     """Every image under `folder`, sorted, without the litter of file managers."""
-    return sorted(p for p in folder.rglob("*") if p.suffix.lower() in PHOTO_SUFFIXES)
+    return [folder / name for name in list_files(folder) if is_image(name)]
+
+
+@contextmanager
+def open_image(path: Path | str) -> Iterator[Image.Image]:
+    """Pillow's `open`, where a file that is damaged or too large raises a UserError."""
+    try:
+        with Image.open(path) as image:
+            require_readable_size(path, image.height, image.width)
+            yield image
+    except (OSError, ValueError, SyntaxError, EOFError, cv2.error) as error:
+        cause = getattr(error, "strerror", None) or str(error).removesuffix(f" {str(path)!r}")
+        raise UserError(f"Cannot read {path}: {cause}. Replace or remove it.") from error
+
+
+def require_readable_size(source: Path | str, height: int, width: int) -> None:
+    require(
+        height * width <= MAX_PIXELS,
+        f"{source} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels an image. "
+        "Cut it into parts.",
+    )
+
+
+def deep_colour(image: Image.Image) -> np.ndarray | None:
+    """The channels of a freshly opened 16-bit colour file, of which Pillow keeps only 8 bits."""
+    tiles, file = getattr(image, "tile", None), getattr(image, "filename", None)
+    is_colour = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA")
+    if not (is_colour and file and tiles and ";16" in str(tiles[0].args)):
+        return None
+    image.load()  # OpenCV would not say what is wrong with a damaged file
+    channels = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_UNCHANGED)
+    return cv2.cvtColor(channels, cv2.COLOR_BGR2RGB)  # type: ignore[arg-type]
+
+
+def stored_pixels(image: Image.Image) -> np.ndarray:
+    """The photo as it is stored: 8-bit RGB, or the grey or RGB levels of a deeper file."""
+    if (deep := deep_colour(image)) is not None:
+        return deep
+    if image.mode == "F":
+        return np.nan_to_num(np.array(image), posinf=0, neginf=0)
+    if image.mode.startswith("I"):
+        return np.array(image).astype(np.int32 if image.mode == "I" else np.uint16, copy=False)
+    if image.mode == "P":
+        image = image.convert("RGBA")  # straight to RGB, Pillow warns of lost transparency
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation, once the pixels are read (Pillow turns a TIFF as it loads it)."""
+    tag = image.getexif().get(ExifTags.Base.Orientation)
+    return tag if tag in range(1, 9) else UPRIGHT
+
+
+def turn(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:
+    """Stored pixels as viewers show them."""
+    if exif_orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    rows = -1 if exif_orientation in (3, 4, 7, 8) else 1
+    columns = -1 if exif_orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(pixels[::rows, ::columns])
+
+
+def white_level(peak: float) -> int:
+    """The top of the narrowest usual range (0..1, or 8 to 16 bits) that holds `peak`."""
+    return next((top for top in (1, 255, 1023, 4095, 16383, 65535) if peak <= top), ceil(peak))
+
+
+def to_8_bits(pixels: np.ndarray, white: int | None) -> np.ndarray:
+    """RGB from `stored_pixels`. Without `white`, a deep photo is scaled by its own range."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    scale = 255 / (white or white_level(float(pixels.max())))
+    scaled = cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=scale)
+    return scaled if scaled.ndim == 3 else cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB)
 
 
 def to_rgb(image: Image.Image, white: int | None = None) -> np.ndarray:
     """An upright HxWx3 uint8 array. `white` is the level that is white in deeper photos."""
-    return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+    return turn(to_8_bits(stored_pixels(image), white), orientation(image))
 
 
 def read_photo(path: Path, white: int | None = None) -> np.ndarray:
     """`to_rgb` of a file; a UserError names a file that cannot be read."""
-    with Image.open(path) as image:
+    with open_image(path) as image:
         return to_rgb(image, white)
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "@eaDir")

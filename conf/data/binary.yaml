@@ -1,0 +1,4 @@
+# Any layout, read as foreground against background.
+defaults: [folder, _self_]
+
+binary: true
