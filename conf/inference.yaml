@@ -1,0 +1,15 @@
+# What predict and evaluate share.
+checkpoint: ??? # a .ckpt, an .onnx from segment.export, or a run folder
+trust: false # allow a checkpoint that names code from outside segment
+device: auto # cpu, cuda, cuda:1, mps
+precision: auto # fp32, bf16, fp16
+batch_size: auto # 1 on a CPU, where several images run side by side, and 8 on a GPU
+threshold: null # two classes only: the probability past which the second wins
+
+tta: # test-time augmentation: the mean of several views' logits
+  flip: false
+  scales: [1.0]
+
+tile:
+  size: auto # a side or [height,width]; auto tiles models trained with data.resize=native; null never
+  overlap: 0.25

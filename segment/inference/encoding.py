@@ -1,0 +1,37 @@
+"""Results as the bytes of image files, favouring speed over the last few per cent of size."""
+
+import zlib
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from segment.core.labels import Labels
+
+
+def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
+    if labels.ids == tuple(range(len(labels))):
+        return indices
+    return np.array(labels.ids, np.min_scalar_type(max(labels.ids)))[indices]
+
+
+def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
+    """A palette PNG of the user's ids, or a 16-bit one if a palette cannot hold them."""
+    mask = Image.fromarray(user_ids(indices, labels))
+    if mask.mode == "L":
+        palette = np.zeros((256, 3), np.uint8)
+        palette[list(labels.ids)] = labels.colours
+        mask.putpalette(palette.tobytes())
+    return png(mask)
+
+
+def png(image: Image.Image) -> bytes:
+    file = BytesIO()
+    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return file.getvalue()
+
+
+def jpeg(image: np.ndarray) -> bytes:
+    file = BytesIO()
+    Image.fromarray(image).save(file, "JPEG", quality=90)
+    return file.getvalue()

@@ -1,0 +1,61 @@
+"""Working on several images at once, each in a lane of its own.
+
+On a CPU this beats sharing every layer among the cores: nothing waits or spins, and reading,
+restoring and writing run in parallel too. On a GPU the lanes keep the device fed.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+import cv2
+
+from segment.inference.backend import Backend
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_LANES = 8  # past this, lanes wait for the interpreter lock and only cost memory
+_thread = threading.local()
+
+
+def in_lanes(
+    work: Callable[[Item], Result], items: Iterable[Item], backend: Backend
+) -> Iterator[Result]:
+    """`map(work, items)`, with a bounded number of items taken ahead."""
+    cores, items = backend.cores, iter(items)
+    first = list(islice(items, min(cores, _MAX_LANES)))
+    lanes, items = len(first), chain(iter(first), items)
+    del first
+    if lanes < 2 or getattr(_thread, "is_lane", False):
+        yield from map(work, items)
+        return
+
+    def start_lane() -> None:
+        _thread.is_lane = True
+        backend.use_cores(cores // lanes)
+
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    pool = ThreadPoolExecutor(lanes, initializer=start_lane)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * lanes:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        backend.use_cores(cores)
+        cv2.setNumThreads(opencv_threads)
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    items = iter(items)
+    while batch := list(islice(items, size)):
+        yield batch

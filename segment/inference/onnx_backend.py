@@ -1,0 +1,82 @@
+"""Running an exported network with ONNX Runtime. Nothing here imports torch."""
+
+import threading
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime as ort
+
+from segment.core.card import CARD_KEY, ModelCard
+from segment.core.errors import UserError, require
+from segment.inference.backend import Backend
+
+INPUT, OUTPUT = "images", "logits"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class OnnxBackend(Backend):
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        self.path = path
+        self.providers = _providers(device)
+        self.on_cpu = self.providers == [_CPU]
+        self.description = f"ONNX Runtime on {'cpu' if self.on_cpu else 'cuda'}"
+        self._sessions: dict[int, ort.InferenceSession] = {}
+        self._opening = threading.Lock()
+        self._thread = threading.local()
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self.session().run([OUTPUT], {INPUT: images})[0]
+
+    @property
+    def cores(self) -> int:
+        return cv2.getNumberOfCPUs()  # unlike os.cpu_count, it knows a container's quota
+
+    def use_cores(self, count: int) -> None:
+        self._thread.cores = count
+
+    def session(self) -> ort.InferenceSession:
+        """A session's thread count is fixed, so there is one for each count in use."""
+        cores = getattr(self._thread, "cores", self.cores) if self.on_cpu else 1
+        with self._opening:
+            if cores not in self._sessions:
+                self._sessions = {cores: self._open(cores)}
+            return self._sessions[cores]
+
+    def _open(self, cores: int) -> ort.InferenceSession:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = cores
+        options.log_severity_level = 4  # failures arrive as exceptions
+        options.enable_mem_pattern = False  # it keeps a plan for every input shape
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Processors without VNNI would otherwise overflow in int8 products.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        return ort.InferenceSession(self.path, options, providers=self.providers)
+
+
+def open_export(path: Path, device: str, precision: str) -> tuple[OnnxBackend, ModelCard]:
+    require(
+        precision in ("auto", "fp32"),
+        f"precision={precision} does not apply to {path}, whose number format was fixed at export.",
+    )
+    ort.disable_telemetry_events()
+    backend = OnnxBackend(path, device)
+    try:
+        metadata = backend.session().get_modelmeta().custom_metadata_map
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise UserError(f"{path} is not a whole ONNX model. Export it again. ({error})") from error
+    require(CARD_KEY in metadata, f"{path} has no model card: segment.export did not write it.")
+    return backend, ModelCard.from_json(metadata[CARD_KEY], path)
+
+
+def _providers(device: str) -> list:
+    kind, _, index = device.partition(":")
+    has_cuda = _CUDA in ort.get_available_providers()
+    if kind == "cpu" or (kind == "auto" and not has_cuda):
+        return [_CPU]
+    require(
+        kind in ("auto", "cuda") and has_cuda,
+        f"device={device} cannot run an ONNX file here. Use device=cpu, or install "
+        "onnxruntime-gpu for device=cuda.",
+    )
+    return [(_CUDA, {"device_id": index or "0", "cudnn_conv_algo_search": "HEURISTIC"}), _CPU]

@@ -1,0 +1,99 @@
+"""What the predictor says of one image."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from segment.core.errors import require_choice
+from segment.core.files import atomic
+from segment.core.geometry import resize_mask, resize_photo, snap
+from segment.core.labels import Labels
+from segment.core.overlay import overlay
+from segment.inference.encoding import jpeg, mask_png, user_ids
+from segment.inference.restore import resize_logits
+
+_SHOWN_SIDE = 800
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    image: np.ndarray
+    """HxWx3 uint8 RGB."""
+    labels: Labels
+    logits: np.ndarray
+    """hxwxC float32, at the network's resolution."""
+    indices: np.ndarray
+    """HxW uint8 positions in `labels`."""
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """HxW class ids, as the training masks numbered them."""
+        return user_ids(self.indices, self.labels)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """HxWxC float32, in the order of `labels.names`."""
+        return softmax(resize_logits(self.logits, self.image.shape[:2]))
+
+    @cached_property
+    def areas(self) -> dict[str, int]:
+        """How many pixels each class has."""
+        counts = sum(
+            np.bincount(self.indices[top : top + 256].ravel(), minlength=len(self.labels))
+            for top in range(0, len(self.indices), 256)  # bincount copies to 8 bytes a pixel
+        )
+        return dict(zip(self.labels.names, np.asarray(counts).tolist(), strict=True))
+
+    @property
+    def overlay(self) -> np.ndarray:
+        return overlay(self.image, self.indices, self.labels)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the mask to a `.png`, or the overlay to a `.jpg`."""
+        path = Path(path).expanduser()
+        require_choice("The file type", path.suffix.lower(), [".png", ".jpg", ".jpeg"])
+        is_mask = path.suffix.lower() == ".png"
+        with atomic(path) as scratch:
+            scratch.write_bytes(
+                mask_png(self.indices, self.labels) if is_mask else jpeg(self.overlay)
+            )
+        return path
+
+    def __repr__(self) -> str:
+        height, width = self.indices.shape
+        shares = ", ".join(f"{name} {share:.1%}" for name, _, share in self._present())
+        return f"Prediction({height}x{width}: {shares})"
+
+    def _repr_html_(self) -> str:
+        height, width = self.indices.shape
+        scale = min(1, _SHOWN_SIDE / max(height, width))
+        size = snap((height * scale, width * scale), 1)
+        shown = overlay(
+            resize_photo(self.image, size), resize_mask(self.indices, size), self.labels
+        )
+        legend = "".join(
+            f'<span style="margin-right:1em;display:inline-block">'
+            f'<span style="color:rgb{colour};text-shadow:0 0 1px grey">&#9632;</span> '
+            f"{escape(name)} {share:.1%}</span>"
+            for name, colour, share in self._present()
+        )
+        source = f"data:image/jpeg;base64,{b64encode(jpeg(shown)).decode()}"
+        return f'<div><img src="{source}" alt="prediction"><div>{legend}</div></div>'
+
+    def _present(self) -> list[tuple[str, tuple[int, int, int], float]]:
+        """Name, colour and share of the classes in the image, largest first."""
+        classes = zip(self.labels.names, self.labels.colours, strict=True)
+        shares = [(name, colour, self.areas[name] / self.indices.size) for name, colour in classes]
+        return sorted((entry for entry in shares if entry[2]), key=lambda entry: -entry[2])
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    values = logits - logits.max(-1, keepdims=True)
+    np.exp(values, out=values)
+    values /= values.sum(-1, keepdims=True)
+    return values

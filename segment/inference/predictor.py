@@ -1,0 +1,170 @@
+"""From images to predictions: resize, run the network, restore."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from segment.core.card import ModelCard, find_model
+from segment.core.errors import require, require_choice
+from segment.core.geometry import Size, resize_photo
+from segment.core.images import read_photo, to_rgb
+from segment.inference.backend import Backend
+from segment.inference.lanes import Item, Result, batched, in_lanes
+from segment.inference.options import Options
+from segment.inference.prediction import Prediction
+from segment.inference.restore import resize_logits, restore
+from segment.inference.tiling import Tiling
+
+Photo = str | PathLike[str] | Image.Image | np.ndarray
+
+_GPU_BATCH = 8
+
+
+class Predictor:
+    """Call it on a path, a PIL image or an RGB array, or `stream` many through it."""
+
+    def __init__(self, backend: Backend, card: ModelCard, options: Options | None = None) -> None:
+        self.backend, self.card, self.options = backend, card, options or Options()
+        require(
+            self.options.threshold is None or len(card.labels) == 2,
+            f"threshold= needs a model of two classes, and this one has {len(card.labels)}.",
+        )
+        self.tiling = self._tiling()
+        automatic = 1 if backend.on_cpu else _GPU_BATCH
+        size = self.options.batch_size
+        self.batch_size = size if isinstance(size, int) else automatic
+
+    def __repr__(self) -> str:
+        return f"Predictor({', '.join(self.card.labels.names)}; {self.backend.description})"
+
+    def __call__(self, image: Photo) -> Prediction:
+        return self.batch([image])[0]
+
+    def stream(self, images: Iterable[Photo]) -> Iterator[Prediction]:
+        """The predictions in order, with several images in flight and flat memory."""
+        return self.map(self.batch, images)
+
+    def map(
+        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """Like `stream`, for `work` that does more around its call of `batch`."""
+        if self.tiling:  # one large image at a time: its tiles fill the lanes
+            return chain.from_iterable(work([item]) for item in items)
+        return self._in_lanes(work, items)
+
+    def batch(self, images: Sequence[Photo]) -> list[Prediction]:
+        """Images of one shape go through the network together. Nothing is padded."""
+        photos = [self._read(image) for image in images]
+        groups = defaultdict(list)
+        for position, photo in enumerate(photos):
+            shape = photo.shape if self.tiling else tuple(self._network_sizes(photo))
+            groups[shape].append(position)
+        results = {}
+        for positions in groups.values():
+            results.update(
+                zip(positions, self._segment([photos[p] for p in positions]), strict=True)
+            )
+        return [Prediction(photo, self.card.labels, *results[p]) for p, photo in enumerate(photos)]
+
+    def _segment(self, photos: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        margin, sizes = self.options.margin, [_size(photo) for photo in photos]
+        if self.tiling and self.tiling.splits(photos[0]):
+            classes = len(self.card.labels)
+            return [self.tiling.predict(p, self._tile_logits, classes, margin) for p in photos]
+        first, *others = self._network_sizes(photos[0])
+        if others or self.options.flip:
+            pairs = zip(self._mean_logits(photos), sizes, strict=True)
+            return [(logits, restore(logits, size, margin)) for logits, size in pairs]
+        return self.backend.segment(_resized(photos, first), sizes, margin)
+
+    def _mean_logits(self, photos: list[np.ndarray]) -> list[np.ndarray]:
+        """Over the scales and mirror images asked for, on the finest of their grids."""
+        views = []
+        for size in self._network_sizes(photos[0]):
+            inputs = _resized(photos, size)
+            views.append(self.backend.logits(inputs))
+            if self.options.flip:
+                views.append(self.backend.logits(inputs[:, :, ::-1].copy())[:, :, ::-1])
+        if len(views) == 1:
+            return list(views[0])
+        grid = max(_size(view[0]) for view in views)
+        return [
+            np.divide(sum(resize_logits(logits, grid) for logits in of_photo), len(views))
+            for of_photo in zip(*views, strict=True)
+        ]
+
+    def _tile_logits(self, tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return self._in_lanes(self._mean_logits, tiles)
+
+    def _in_lanes(
+        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+    ) -> Iterator[Result]:
+        for results in in_lanes(work, batched(items, self.batch_size), self.backend):
+            yield from results
+
+    def _network_sizes(self, photo: np.ndarray) -> list[Size]:
+        return [self.card.preprocessing.network_size(_size(photo), s) for s in self.options.scales]
+
+    def _tiling(self) -> Tiling | None:
+        tile, preprocessing = self.options.tile, self.card.preprocessing
+        if tile is None or isinstance(tile, str):
+            wanted = tile is not None and preprocessing.resize == "native"
+            return Tiling(preprocessing.size, self.options.overlap) if wanted else None
+        height, width = (tile, tile) if isinstance(tile, int) else tile
+        return Tiling((height, width), self.options.overlap)
+
+    def _read(self, image: Photo) -> np.ndarray:
+        white = self.card.preprocessing.white
+        if isinstance(image, str | PathLike):
+            return read_photo(Path(image).expanduser(), white)
+        if isinstance(image, Image.Image):
+            return to_rgb(image, white)
+        array = np.asarray(image)
+        require(
+            array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size,
+            f"An image must be a path, a PIL image or an HxWx3 uint8 RGB array, and this is "
+            f"{array.dtype} of shape {array.shape}.",
+        )
+        return array
+
+
+def load_predictor(
+    path: str | PathLike[str],
+    *,
+    trust: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    **options: Any,
+) -> Predictor:
+    """Open a checkpoint, an ONNX export or a run folder. `options` are those of `Options`."""
+    checked, file = Options(**options), find_model(Path(path))
+    require_choice("precision", precision, ["auto", "fp32", "bf16", "fp16"])
+    # Each engine takes long to import, so only the one in use is.
+    if file.suffix.lower() == ".onnx":
+        from segment.inference.onnx_backend import open_export
+
+        return Predictor(*open_export(file, str(device), precision), checked)
+    from segment.inference.torch_backend import open_checkpoint
+
+    return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
+
+
+def predictor_from(config: Mapping[str, Any]) -> Predictor:
+    """The predictor that the keys of conf/inference.yaml describe."""
+    keys = {key: config[key] for key in ("trust", "device", "precision")}
+    return load_predictor(config["checkpoint"], **keys, **asdict(Options.from_config(config)))
+
+
+def _size(array: np.ndarray) -> Size:
+    return array.shape[0], array.shape[1]
+
+
+def _resized(photos: list[np.ndarray], size: Size) -> np.ndarray:
+    return np.stack([resize_photo(photo, size) for photo in photos])

@@ -1,0 +1,93 @@
+"""From logits at the network's resolution back to the image, as `F.interpolate` would do it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from segment.core.geometry import Size
+
+_OPENCV_CHANNELS = 128
+_BAND_PIXELS = 2**20
+_CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
+_CONTESTED = 255
+
+
+def resize_logits(logits: np.ndarray, size: Size) -> np.ndarray:
+    """Bilinear, from hxwxC to HxWxC."""
+    if logits.shape[:2] == size:
+        return logits
+    parts = [
+        cv2.resize(logits[..., first : first + _OPENCV_CHANNELS], size[::-1]).reshape(*size, -1)
+        for first in range(0, logits.shape[2], _OPENCV_CHANNELS)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+
+def winners(logits: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """The argmax over the last axis. Of two classes, the second must lead by `margin`."""
+    if logits.shape[-1] == 2:
+        return (logits[..., 1] - logits[..., 0] > margin).view(np.uint8)
+    return logits.argmax(-1).astype(np.uint8)
+
+
+def restore(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
+    """`winners(resize_logits(logits, size), margin)`, without making the large array.
+
+    A class that wins at the four corners of a cell wins everywhere between them, so only the few
+    pixels in cells along an outline are interpolated.
+    """
+    coarse = winners(logits, margin)
+    if coarse.shape == size:
+        return coarse
+    corners = np.pad(coarse, (0, 1), mode="edge")
+    agreed = (
+        (coarse == corners[1:, :-1]) & (coarse == corners[:-1, 1:]) & (coarse == corners[1:, 1:])
+    )
+    cells = np.where(agreed, coarse, np.uint8(_CONTESTED))
+    rows, columns = _Taps.of(logits.shape[0], size[0]), _Taps.of(logits.shape[1], size[1])
+    indices = cells.take(columns.before, axis=1).take(rows.before, axis=0)
+
+    pixels, logits = indices.reshape(-1), np.ascontiguousarray(logits)
+    chunk = _CHUNK_VALUES // logits.shape[2]
+    for start in range(0, pixels.size, _BAND_PIXELS):
+        contested = start + np.flatnonzero(pixels[start : start + _BAND_PIXELS] == _CONTESTED)
+        for first in range(0, contested.size, chunk):
+            some = contested[first : first + chunk]
+            y, x = np.divmod(some, size[1])
+            pixels[some] = winners(_interpolate(logits, rows.at(y), columns.at(x)), margin)
+    return indices
+
+
+class _Taps(NamedTuple):
+    """For each pixel along one axis: the two logits around it, and the weight of the second."""
+
+    before: np.ndarray
+    after: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, source: int, target: int) -> "_Taps":
+        position = np.maximum((np.arange(target) + 0.5) * (source / target) - 0.5, 0)
+        before = position.astype(np.intp)
+        weight = (position - before).astype(np.float32)
+        return cls(before, np.minimum(before + 1, source - 1), weight)
+
+    def at(self, pixels: np.ndarray) -> "_Taps":
+        return _Taps(self.before[pixels], self.after[pixels], self.weight[pixels, None])
+
+
+def _interpolate(logits: np.ndarray, y: _Taps, x: _Taps) -> np.ndarray:
+    table = logits.reshape(-1, logits.shape[2])
+    upper, lower = (
+        _mix(table.take(row + x.before, axis=0), table.take(row + x.after, axis=0), x.weight)
+        for row in (y.before * logits.shape[1], y.after * logits.shape[1])
+    )
+    return _mix(upper, lower, y.weight)
+
+
+def _mix(first: np.ndarray, second: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    second -= first
+    second *= weight
+    second += first
+    return second
