@@ -29,11 +29,29 @@ class Invocation:
     config: dict[str, Any]
     """Resolved, and of plain values only."""
     overrides: tuple[str, ...]
+    choices: dict[str, str]
+    """The option that each config group took."""
 
     @classmethod
-    def of(cls, config: DictConfig, overrides: Iterable[str]) -> "Invocation":
-        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        return cls(cast(dict[str, Any], plain), tuple(overrides))
+    def of(cls, config: DictConfig, hydra_config: Any) -> "Invocation":
+        keys = [str(key) for key in config if key != "hydra"]
+        own = OmegaConf.masked_copy(config, keys)
+        plain = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+        taken = hydra_config.runtime.choices.items()
+        return cls(
+            cast(dict[str, Any], plain),
+            tuple(hydra_config.overrides.task),
+            {group: option for group, option in taken if option and "hydra" not in group},
+        )
+
+    def value(self, key: str) -> Any:
+        """What a dotted key, or a config group, is set to."""
+        if key in self.choices:
+            return self.choices[key]
+        node: Any = self.config
+        for part in key.split("."):
+            node = node.get(part) if isinstance(node, dict) else node
+        return node
 
     def typed(self, key: str) -> bool:
         return key in map(key_of, self.overrides)
@@ -54,7 +72,8 @@ def compose(
     folders = [f"file://{Path(config_dir).resolve()}"] if config_dir else []
     show_log()
     with _explained(command, quoted):
-        return Invocation.of(_compose(command, [*quoted, f"hydra.searchpath={folders}"]), quoted)
+        config = _compose(command, [*quoted, f"hydra.searchpath={folders}"])
+        return Invocation.of(config, config.hydra)
 
 
 def run(command: str, task: Callable[[Invocation], Any]) -> None:
@@ -63,7 +82,7 @@ def run(command: str, task: Callable[[Invocation], Any]) -> None:
     def job(config: DictConfig) -> Any:
         show_log()
         with exit_on_mistake(), _explained(command, []):  # or Hydra adds a banner of its own
-            return task(Invocation.of(config, HydraConfig.get().overrides.task))
+            return task(Invocation.of(config, HydraConfig.get()))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     with exit_on_mistake():
@@ -100,7 +119,7 @@ def _is_override(argument: str) -> bool:
 
 def _compose(command: str, overrides: list[str]) -> DictConfig:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose(command, overrides)
+        return hydra.compose(command, overrides, return_hydra_config=True)
 
 
 @contextmanager
@@ -128,5 +147,5 @@ def _unknown_key(command: str, key: str, overrides: list[str]) -> str:
         if not isinstance(node.get(part), dict):
             break
         node, prefix = node[part], f"{prefix}{part}."
-    valid = [prefix + name for name in node if name != "_target_"]
+    valid = [prefix + name for name in node if name not in ("_target_", "hydra")]
     return f"There is no key {key}. {choices(key, valid)}"

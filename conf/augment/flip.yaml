@@ -1,0 +1,4 @@
+defaults:
+  - none
+  - _self_
+horizontal_flip: 0.5

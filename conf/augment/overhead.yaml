@@ -1,0 +1,6 @@
+# For pictures with no up or down: aerial, microscope, endoscope.
+defaults:
+  - default
+  - _self_
+rotate: 45
+vertical_flip: 0.5

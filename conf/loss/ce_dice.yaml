@@ -1,0 +1,3 @@
+defaults:
+  - ce
+  - dice

@@ -1,0 +1,3 @@
+dice:
+  _target_: segment.training.losses.Dice
+  weight: 1.0

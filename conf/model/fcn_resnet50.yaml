@@ -1,0 +1,9 @@
+_target_: segment.models.torchvision_nets.TorchvisionNet
+name: fcn_resnet50
+weights: IMAGENET1K_V2
+aux_weight: 0 # 0.4 trains the auxiliary head as torchvision's own recipe does
+recipe:
+  minutes: 20
+  zoom: [1.3, 1.6]
+  lr: 1e-3
+  backbone_lr_scale: 0.3

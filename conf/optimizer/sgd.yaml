@@ -1,0 +1,6 @@
+_target_: torch.optim.SGD
+lr: 0.03
+backbone_lr_scale: ${model.recipe.backbone_lr_scale}
+momentum: 0.9
+weight_decay: 1e-4
+fused: true

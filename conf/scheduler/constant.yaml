@@ -1,0 +1,2 @@
+_target_: segment.training.schedules.Constant
+warmup: 0.0 # a share of the run

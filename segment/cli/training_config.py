@@ -1,0 +1,132 @@
+"""Settling and checking a training config, before anything slow is imported."""
+
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from segment.cli.command import CONF, Invocation
+from segment.cli.overrides import key_of
+from segment.core.errors import UserError, require, require_choice, require_number
+
+# What a resumed run may change, since it does not alter what is learnt from what.
+RESUME_KEYS = (
+    "resume trust compile precision data.root data.workers data.cache_gb data.batch_size "
+    "features.disk_gb optimizer.lr trainer.*"
+).split()
+# Arguments of Lightning's Trainer that are ours to set, and the key to use in their place.
+TRAINER_KEYS_TAKEN = {
+    "max_epochs": "epochs",
+    "max_steps": "epochs",
+    "max_time": "minutes",
+    "precision": "precision",
+    "check_val_every_n_epoch": "validate_every",
+    "val_check_interval": "validate_every",
+    "default_root_dir": "output",
+    "strategy": "trainer.devices",
+}
+
+
+def network_of(model: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of the `model` config that builds the network."""
+    return {key: value for key, value in model.items() if key not in ("weights", "recipe")}
+
+
+def new_config(invocation: Invocation) -> dict[str, Any]:
+    config = deepcopy(invocation.config)
+    lengths = [key for key in ("epochs", "minutes") if config[key] is not None]
+    if len(lengths) == 2:
+        replaced = [key for key in lengths if not invocation.typed(key)]
+        require(len(replaced) == 1, "epochs= and minutes= are alternatives: give one of them.")
+        config[replaced[0]] = None
+    elif not lengths:
+        config["minutes"] = config["model"]["recipe"]["minutes"]
+    model = config["model"]
+    if "encoder" in model and not invocation.typed("model.encoder"):
+        source, _, name = str(model["weights"]).partition("/")
+        model["encoder"] = name if source == "timm" else model["encoder"]
+    # The run may be resumed from another working directory.
+    for holder, key in ((config, "init_from"), (model, "weights"), (config["data"], "root")):
+        if holder.get(key) and os.path.exists(path := Path(holder[key]).expanduser()):  # noqa: PTH110
+            holder[key] = str(path.absolute())
+    return config
+
+
+def resumed_config(invocation: Invocation) -> dict[str, Any]:
+    """The config stored in the run folder, under the few keys that may change."""
+    folder = Path(invocation.config["resume"]).expanduser()
+    file = folder / "config.yaml"
+    require(file.is_file(), f"{folder} holds no run: resume= takes a folder with a config.yaml.")
+    try:
+        config = dict(yaml.safe_load(file.read_bytes()))
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise UserError(f"{file} is damaged: {error}") from error
+    outside = _targets(config) - _built_in_targets()
+    require(
+        invocation.config["trust"] or not outside,
+        f"{file} names code outside segment ({', '.join(sorted(outside))}), and resuming would "
+        "run it. If you trust the folder, add trust=true.",
+    )
+    for override in invocation.overrides:
+        key = key_of(override)
+        require(
+            key in RESUME_KEYS or key.startswith("trainer."),
+            f"{key}= cannot change in a resumed run; only {', '.join(RESUME_KEYS[2:])} can. "
+            f"For a new run from these weights, use init_from={folder}.",
+        )
+        group, _, name = key.rpartition(".")
+        (config[group] if group else config)[name] = invocation.value(key)
+    return config | {"output": str(folder), "resume": str(folder)}
+
+
+def check(config: Mapping[str, Any]) -> None:
+    data, trainer = config["data"], config["trainer"]
+    counts = {key: config[key] for key in ("epochs", "patience", "validate_every")} | {
+        "data.batch_size": data["batch_size"],
+        "features.views": config["features"]["views"],
+        "model.recipe.loss_stride": config["model"]["recipe"]["loss_stride"],
+        "trainer.accumulate_grad_batches": trainer["accumulate_grad_batches"],
+    }
+    for key, value in counts.items():
+        if value is not None and (value != "auto" or key in ("epochs", "patience")):
+            require_number(key, value, 1, whole=True)
+    if config["minutes"] is not None:
+        require_number("minutes", config["minutes"], 0.001)
+    if data["workers"] != "auto":
+        require_number("data.workers", data["workers"], 0, whole=True)
+    if data["zoom"] != "auto":
+        require_number("data.zoom", data["zoom"], 0.1)
+    if data["size"] != "auto":
+        is_pair = isinstance(data["size"], list) and len(data["size"]) == 2
+        require(is_pair, f"data.size={data['size']} is not valid: give [height,width] or auto.")
+        for side in data["size"]:
+            require_number("a side of data.size", side, 8, whole=True)
+    require_number("seed", config["seed"], 0, whole=True)
+    require_number("data.cache_gb", data["cache_gb"], 0)
+    require_number("features.disk_gb", config["features"]["disk_gb"], 0)
+    for key in config["optimizer"].keys() & {"lr", "backbone_lr_scale", "weight_decay"}:
+        require_number(f"optimizer.{key}", config["optimizer"][key], 0)
+    require_choice("monitor", config["monitor"], ["miou", "loss"])
+    require_choice("data.resize", data["resize"], ["scale", "stretch", "native"])
+    require(trainer["limit_val_batches"] != 0, "best.ckpt needs trainer.limit_val_batches above 0.")
+    for key in trainer.keys() & TRAINER_KEYS_TAKEN.keys():
+        raise UserError(f"Use {TRAINER_KEYS_TAKEN[key]}= in place of trainer.{key}=.")
+
+
+def names_outside_code(config: Mapping[str, Any]) -> bool:
+    return not _targets(config) <= _built_in_targets()
+
+
+def _targets(node: Any) -> set[str]:
+    if not isinstance(node, dict):
+        return set()
+    own = {str(node["_target_"])} if "_target_" in node else set()
+    return own.union(*map(_targets, node.values()))
+
+
+def _built_in_targets() -> set[str]:
+    files = CONF.glob("*/*.yaml")
+    return set().union(*(_targets(yaml.safe_load(file.read_bytes())) for file in files))

@@ -1,0 +1,115 @@
+"""A frozen DINOv2 under a small head, with a branch on the image for detail."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from segment.core.errors import require
+from segment.models.layers import conv_norm_relu, resize
+from segment.models.timm_encoders import create_encoder, own_weights
+
+
+class Dinov2(nn.Module):
+    """The head reads the blocks in `taps`, counted from the end. The last `unfrozen` learn."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        encoder: str,
+        taps: Sequence[int] = (-1,),
+        unfrozen: int = 0,
+        width: int = 128,
+        detail: int = 32,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.backbone = vit = create_encoder(encoder, num_classes=0)
+        require(isinstance(vit, VisionTransformer), f"model.encoder={encoder} is not a plain ViT.")
+        depth = len(vit.blocks)
+        require(unfrozen in range(depth), f"model.unfrozen must lie in 0..{depth - 1}.")
+        require(all(-depth <= t < 0 for t in taps), f"model.taps must lie in -{depth}..-1.")
+        self.mean, self.std = vit.pretrained_cfg["mean"], vit.pretrained_cfg["std"]
+        self.multiple = vit.patch_embed.patch_size[0]
+        self.taps = sorted({depth + tap for tap in taps} | {depth - 1})
+        self.frozen = depth - unfrozen
+        self.cached = sorted({tap for tap in self.taps if tap < self.frozen} | {self.frozen - 1})
+        vit.norm = nn.Identity()  # the head normalises each tap itself
+        vit.requires_grad_(False).blocks[self.frozen :].requires_grad_(True)
+        self.head = Head(vit.embed_dim * len(self.taps), num_classes, width, detail, dropout)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.decode(self.encode(images), images)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """The tokens after each block in `cached`: N x tokens x blocks x channels."""
+        tokens, kept = self._embed(images), []
+        for index, block in enumerate(self.backbone.blocks[: self.frozen]):
+            tokens = block(tokens)
+            if index in self.cached:
+                # The block that later ones learn from stays as it is.
+                is_input = index == self.frozen - 1 and self.frozen <= self.taps[-1]
+                kept.append(tokens if is_input else _standardise(tokens))
+        return torch.stack(kept, dim=2)
+
+    def decode(self, features: Tensor, images: Tensor) -> Tensor:
+        if self.frozen <= self.taps[-1]:
+            features = self._run_unfrozen(features)
+        patches = features[:, self.backbone.num_prefix_tokens :]
+        grid = patches.reshape(images.shape[0], *self._grid(images), -1).permute(0, 3, 1, 2)
+        return self.head(grid, images)
+
+    def named_weights(self) -> dict[str, str]:
+        return own_weights(self.backbone)
+
+    def _run_unfrozen(self, features: Tensor) -> Tensor:
+        outputs = dict(zip(self.cached, features.unbind(2), strict=True))
+        tokens = outputs[self.frozen - 1].float()
+        outputs[self.frozen - 1] = _standardise(tokens)
+        for index, block in enumerate(self.backbone.blocks[self.frozen :], self.frozen):
+            tokens = block(tokens)
+            outputs[index] = _standardise(tokens)
+        return torch.stack([outputs[tap] for tap in self.taps], dim=2)
+
+    def _grid(self, images: Tensor) -> tuple[int, int]:
+        return images.shape[2] // self.multiple, images.shape[3] // self.multiple
+
+    def _embed(self, images: Tensor) -> Tensor:
+        # timm's own resampling of the positions is antialiased, which ONNX cannot export.
+        vit = self.backbone
+        cells = vit.patch_embed.num_patches
+        positions = vit.pos_embed[:, -cells:].reshape(1, *vit.patch_embed.grid_size, -1)
+        positions = F.interpolate(positions.permute(0, 3, 1, 2), self._grid(images), mode="bicubic")
+        patches = (vit.patch_embed.proj(images) + positions).flatten(2).transpose(1, 2)
+        prefix = torch.cat([t for t in (vit.cls_token, vit.reg_token) if t is not None], dim=1)
+        if not vit.no_embed_class:
+            prefix = prefix + vit.pos_embed[:, :-cells]
+        return vit.norm_pre(torch.cat([prefix.expand(images.shape[0], -1, -1), patches], dim=1))
+
+
+class Head(nn.Module):
+    """Classifies the tokens, then corrects that at four times their grid from the image."""
+
+    def __init__(self, inputs: int, classes: int, width: int, detail: int, dropout: float) -> None:
+        super().__init__()
+        self.project = conv_norm_relu(inputs, width, kernel=1)
+        self.context = conv_norm_relu(width, width)
+        self.dropout = nn.Dropout2d(dropout)
+        self.coarse = nn.Conv2d(width, classes, 1)
+        self.guide = nn.Conv2d(width, detail, 1)
+        self.detail = nn.Sequential(conv_norm_relu(12, detail), conv_norm_relu(detail, detail))
+        self.fine = nn.Sequential(conv_norm_relu(detail, detail), nn.Conv2d(detail, classes, 1))
+
+    def forward(self, grid: Tensor, images: Tensor) -> Tensor:
+        height, width = 4 * grid.shape[2], 4 * grid.shape[3]
+        tokens = self.project(self.dropout(grid))
+        tokens = self.dropout(tokens + self.context(tokens))
+        pixels = F.pixel_unshuffle(resize(images, (2 * height, 2 * width)), 2)
+        guided = self.detail(pixels) + resize(self.guide(tokens), (height, width))
+        return resize(self.coarse(tokens), (height, width)) + self.fine(guided)
+
+
+def _standardise(tokens: Tensor) -> Tensor:
+    return F.layer_norm(tokens, tokens.shape[-1:])

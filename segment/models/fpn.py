@@ -1,0 +1,50 @@
+"""Any timm encoder under a light feature pyramid: the small, fast model to deploy."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from segment.core.errors import UserError
+from segment.models.layers import conv_norm_relu, resize
+from segment.models.timm_encoders import create_encoder, own_weights
+
+LEVELS = 4
+# How timm's transformer families are told to take images of any size.
+FREE_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
+
+
+class TimmFPN(nn.Module):
+    multiple = 32
+
+    def __init__(self, num_classes: int, encoder: str, width: int = 64) -> None:
+        super().__init__()
+        self.backbone = _feature_pyramid(encoder)
+        self.mean, self.std = (self.backbone.pretrained_cfg[key] for key in ("mean", "std"))
+        channels = self.backbone.feature_info.channels()[-LEVELS:]
+        self.laterals = nn.ModuleList(conv_norm_relu(c, width, kernel=1) for c in channels[::-1])
+        self.merges = nn.ModuleList(conv_norm_relu(width, width) for _ in channels[1:])
+        self.classifier = nn.Conv2d(width, num_classes, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        levels = self.backbone(images)[::-1][:LEVELS]
+        if getattr(self.backbone, "output_fmt", None) == "NHWC":
+            levels = [level.permute(0, 3, 1, 2) for level in levels]
+        merged, *finer = (side(level) for side, level in zip(self.laterals, levels, strict=True))
+        for merge, level in zip(self.merges, finer, strict=True):
+            merged = merge(level + resize(merged, level.shape[2:]))
+        return self.classifier(merged)
+
+    def named_weights(self) -> dict[str, str]:
+        return own_weights(self.backbone)
+
+
+def _feature_pyramid(name: str) -> Any:
+    encoder = create_encoder(name, features_only=True)
+    if not encoder.pretrained_cfg.get("fixed_input_size"):
+        return encoder
+    for options in FREE_SIZE_OPTIONS:
+        try:
+            return create_encoder(name, features_only=True, **options)
+        except UserError:
+            continue
+    raise UserError(f"model.encoder={name} takes images of one size only. Choose another.")

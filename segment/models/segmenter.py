@@ -1,0 +1,84 @@
+"""The contract between a network and everything that uses one.
+
+A network is a plain `nn.Module`, built with `num_classes=`, from normalised NCHW images to logits
+at any resolution. It may also have `mean` and `std` (ImageNet's otherwise), `multiple` (what its
+input sides should divide by), `backbone` (what `model.weights` fills), and the methods below.
+"""
+
+from copy import deepcopy
+from typing import Protocol, Self, runtime_checkable
+
+import torch
+from torch import Tensor, nn
+
+from segment.models.folding import fold_batch_norms
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+WeightedLogits = list[tuple[float, Tensor]]
+
+
+@runtime_checkable
+class HasAuxiliaryLogits(Protocol):
+    def training_logits(self, images: Tensor) -> WeightedLogits:
+        """The main and auxiliary logits, each with the weight of its loss."""
+
+
+@runtime_checkable
+class HasFrozenEncoder(Protocol):
+    def encode(self, images: Tensor) -> Tensor:
+        """The part that never learns, whose result training computes once and caches."""
+
+    def decode(self, features: Tensor, images: Tensor) -> Tensor:
+        """The rest of `forward`."""
+
+
+@runtime_checkable
+class HasInferenceForm(Protocol):
+    def simplify(self) -> None:
+        """Rewrite the network in place into a faster one that no longer trains."""
+
+
+class Segmenter(nn.Module):
+    """A network with its normalisation inside: from uint8 NHWC RGB images to logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+        self.multiple: int = getattr(network, "multiple", 1)
+        self.register_buffer("mean", 255 * torch.tensor(getattr(network, "mean", IMAGENET_MEAN)))
+        self.register_buffer("std", 255 * torch.tensor(getattr(network, "std", IMAGENET_STD)))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self.normalise(images))
+
+    def encode(self, images: Tensor) -> Tensor:
+        assert isinstance(self.network, HasFrozenEncoder)
+        return self.network.encode(self.normalise(images))
+
+    def weighted_logits(self, images: Tensor, features: Tensor | None = None) -> WeightedLogits:
+        """What the loss is taken of. `features` are `encode(images)`, where they were cached."""
+        if features is not None and isinstance(self.network, HasFrozenEncoder):
+            return [(1.0, self.network.decode(features, self.normalise(images)))]
+        if self.training and isinstance(self.network, HasAuxiliaryLogits):
+            return self.network.training_logits(self.normalise(images))
+        return [(1.0, self(images))]
+
+    @torch.no_grad()
+    def for_inference(self) -> Self:
+        """A faster copy that computes the same function."""
+        side = self.multiple * -(-32 // self.multiple)
+        probe = torch.randint(256, (1, side, side, 3), generator=torch.Generator().manual_seed(0))
+        probe = probe.to(self.mean.device, torch.uint8)
+        copy = deepcopy(self).eval().requires_grad_(False)
+        fold_batch_norms(copy, probe)
+        if isinstance(copy.network, HasInferenceForm):
+            copy.network.simplify()
+        return copy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

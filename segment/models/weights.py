@@ -1,0 +1,119 @@
+"""Filling a network with pretrained or earlier weights. Nothing here ever falls back to random."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from segment.core.errors import UserError, require
+from segment.core.labels import Labels
+
+log = logging.getLogger(__name__)
+
+State = Mapping[str, Tensor]
+
+
+def load_pretrained(network: nn.Module, weights: str) -> None:
+    """Fill the backbone or, from whole-network weights, all that fits."""
+    named = getattr(network, "named_weights", dict)()
+    remedy = (
+        f"model.weights takes {''.join(f'{name}, ' for name in named)}a Hugging Face id such as "
+        "timm/resnet50.a1_in1k, a local state dict, or null for a random start."
+    )
+    try:
+        state = _fetch(named.get(weights, weights))
+    except Exception as error:  # each source has errors of its own
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"Cannot get model.weights={weights}: {cause}\n{remedy}") from error
+    backbone = getattr(network, "backbone", network)
+    target = max((backbone, network), key=lambda module: len(_fitting(module, state)))
+    fitting = _fitting(target, state)
+    own = target.state_dict(keep_vars=True)
+    filled = {id(own[key]) for key in fitting}
+    missing = _unfilled(backbone, filled)
+    require(
+        not missing,
+        f"model.weights={weights} does not fit this network: it has nothing for {len(missing)} "
+        f"layers of the backbone ({_some(missing)}).\n{remedy}",
+    )
+    target.load_state_dict(fitting, strict=False)
+    log.info("Loaded %s. Starting fresh: %s.", weights, _some(_unfilled(network, filled)))
+
+
+def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels) -> None:
+    """Start from an earlier run of the same network; its classes carry over by name."""
+    own = model.state_dict()
+    old_rows = [i for i, name in enumerate(earlier.names) if name in labels.names]
+    new_rows = [labels.names.index(earlier.names[i]) for i in old_rows]
+    classifiers = _classifiers(model, len(labels)) if labels.names != earlier.names else []
+    for key, value in state.items():
+        if key.rpartition(".")[0] in classifiers:
+            own[key][new_rows] = value[old_rows]
+        elif key in own and own[key].shape == value.shape:
+            own[key].copy_(value)
+    fresh = [name for name in labels.names if name not in earlier.names]
+    log.info("Starting from earlier weights. Classes that start fresh: %s.", _some(fresh))
+
+
+def _classifiers(model: nn.Module, classes: int) -> list[str]:
+    """The layers with one output a class: no norm follows them, as it does hidden layers."""
+    leaves = [(name, m) for name, m in model.named_modules() if list(m.parameters(recurse=False))]
+    followers = [module for _, module in leaves[1:]] + [None]
+    return [
+        name
+        for (name, module), follower in zip(leaves, followers, strict=True)
+        if getattr(module, "out_channels", None) == classes
+        and not isinstance(follower, nn.BatchNorm2d | nn.GroupNorm)
+        and ".backbone." not in name
+    ]
+
+
+def _fetch(source: Any) -> State:
+    if callable(source):
+        return source()
+    path = Path(source).expanduser()
+    if not path.is_file():
+        is_hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.is_dir()
+        require(is_hub_id, "there is no such file, and no weights have that name")
+        path = _download(source)
+    if path.suffix == ".safetensors":
+        from safetensors.torch import load_file
+
+        return load_file(path)
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _download(hub_id: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(hub_id, "model.safetensors")
+    return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, "model.safetensors"))
+
+
+def _fitting(module: nn.Module, state: State) -> dict[str, Tensor]:
+    given = {_canonical(key): value for key, value in state.items() if isinstance(value, Tensor)}
+    return {
+        key: value
+        for key, own in module.state_dict().items()
+        if (value := given.get(_canonical(key))) is not None and value.shape == own.shape
+    }
+
+
+def _canonical(key: str) -> str:
+    """Feature extractors drop a classifier's prefixes, or add one, and flatten `stages.0`."""
+    return re.sub(r"^(module|model|features)\.", "", key).replace("_", ".")
+
+
+def _unfilled(module: nn.Module, filled: set[int]) -> list[str]:
+    keys = (key for key, parameter in module.named_parameters() if id(parameter) not in filled)
+    return list(dict.fromkeys(".".join(key.split(".")[:-1][:2]) or key for key in keys))
+
+
+def _some(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more if names else "none"
