@@ -1,5 +1,6 @@
 """Self-contained HTML pages."""
 
+import json
 from base64 import b64encode
 from functools import cache
 from io import BytesIO
@@ -12,20 +13,34 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from segment.core.files import write_text
-from segment.core.labels import Colour
+from segment.core.labels import Colour, Labels
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
-    """Fill a file of `templates/`. Text is escaped; `score`, `percent`, `duration` and `css` are
-    there as filters."""
+    """Fill a file of `templates/`. Text is escaped, and the formats below are filters."""
     write_text(path, _templates().get_template(template).render(context))
 
 
 def picture_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
     """An RGB picture for an `<img src>`. Flat colours are both sharper and smaller `lossless`."""
-    kind, file = "png" if lossless else "jpeg", BytesIO()
-    Image.fromarray(picture).save(file, kind, quality=80)
-    return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
+    return _image_uri(Image.fromarray(picture), "png" if lossless else "jpeg")
+
+
+def mask_uri(indices: np.ndarray, labels: Labels) -> str:
+    """Class indices in their colours, at a byte a pixel or less."""
+    mask = Image.fromarray(indices)
+    mask.putpalette(labels.palette().tobytes())
+    return _image_uri(mask, "png")
+
+
+def data_uri(media_type: str, file: BytesIO) -> str:
+    return f"data:{media_type};base64,{b64encode(file.getvalue()).decode()}"
+
+
+def _image_uri(image: Image.Image, kind: str) -> str:
+    file = BytesIO()
+    image.save(file, kind, quality=80)
+    return data_uri(f"image/{kind}", file)
 
 
 def score(value: float | None) -> str:
@@ -46,6 +61,13 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def setting(value: Any) -> str:
+    """A config value, as one would type it."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def css(colour: Colour) -> str:
     return "#{:02x}{:02x}{:02x}".format(*colour)
 
@@ -59,5 +81,5 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(score=score, percent=percent, duration=duration, css=css)
+    templates.filters |= {f.__name__: f for f in (score, percent, duration, setting, css)}
     return templates

@@ -37,6 +37,10 @@ class Tally(NamedTuple):
     def of(cls, matrix: np.ndarray) -> Self:
         return cls(matrix.diagonal(), matrix.sum(1), matrix.sum(0))
 
+    def total(self) -> "Tally":
+        """Summed over the first axis."""
+        return Tally(*(counts.sum(0) for counts in self))
+
     @property
     def iou(self) -> np.ndarray:
         return ratio(self.hits, self.truth + self.predicted - self.hits)

@@ -1,0 +1,88 @@
+"""Scoring a model on a set of images, in one pass, and writing what was found."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from tqdm import tqdm
+
+from segment.core.files import write_json
+from segment.core.tables import write_csv
+from segment.data.dataset import Dataset, Item
+from segment.inference.predictor import Predictor
+from segment.reports.charts import read_log
+from segment.reports.examples import Example, Examples
+from segment.reports.pages import score
+from segment.reports.pictures import write_figure
+from segment.reports.run_page import write_run_page
+from segment.scoring.sheet import COUNTS_FILE, Measures, ScoreSheet, measure
+
+WRITES = ("metrics.json", "per_image.csv", "samples.png", "report.html", COUNTS_FILE)
+_PRINTED_CLASSES = 8
+
+
+def write_evaluation(
+    predictor: Predictor,
+    dataset: Dataset,
+    items: Sequence[Item],
+    folder: Path,
+    about: Mapping[str, Any],
+    *,
+    run: Path | None = None,
+    warnings: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write `WRITES` into `folder`, and give the content of metrics.json.
+
+    `about` has the keys of run.json, and the curves are those of `run`, by default `folder`.
+    """
+    start = monotonic()
+    sheet, examples = _score(predictor, dataset, items)
+    metrics = sheet.metrics() | {"warnings": list(warnings)}
+    about = {**about, "scoring_seconds": monotonic() - start}
+    write_csv(folder / "per_image.csv", sheet.rows())
+    sheet.save_counts(folder)
+    write_figure(folder / "samples.png", examples.sampled, dataset.labels)
+    write_run_page(folder / "report.html", sheet, metrics, examples, read_log(run or folder), about)
+    write_json(folder / "metrics.json", metrics)  # last, so that it stands for all the others
+    return metrics
+
+
+def summary(metrics: Mapping[str, Any]) -> str:
+    interval = metrics["miou_interval"]
+    spread = f" (95% interval {score(interval[0])} to {score(interval[1])})" if interval else ""
+    ranked = sorted((iou, name) for name, iou in metrics["iou"].items() if iou is not None)
+    classes = ", ".join(f"{name} {score(iou)}" for iou, name in ranked[:_PRINTED_CLASSES])
+    lines = [
+        f"mIoU {score(metrics['miou'])}{spread} on {metrics['images']:,} "
+        f"image{'s' * (metrics['images'] != 1)}",
+        f"Pixel accuracy {score(metrics['pixel_accuracy'])}, mean class accuracy "
+        f"{score(metrics['mean_class_accuracy'])}, frequency-weighted IoU "
+        f"{score(metrics['fwiou'])}, boundary IoU {score(metrics['mean_boundary_iou'])}",
+        f"{'Lowest IoU' if len(ranked) > _PRINTED_CLASSES else 'IoU'}: {classes or 'all is void'}",
+        *(f"Warning: {warning}" for warning in metrics["warnings"]),
+    ]
+    return "\n".join(lines)
+
+
+def _score(
+    predictor: Predictor, dataset: Dataset, items: Sequence[Item]
+) -> tuple[ScoreSheet, Examples]:
+    def examine(batch: list[Item]) -> list[tuple[Measures, Example]]:
+        """All the work on full-size pixels, so that it runs in the predictor's threads."""
+        samples = [dataset.read(item) for item in batch]
+        predictions = predictor.batch([sample.image for sample in samples])
+        results = []
+        for item, sample, prediction in zip(batch, samples, predictions, strict=True):
+            measures = measure(sample.mask, prediction.indices, prediction.logits)
+            example = Example.of(item.name, measures.scores, sample, prediction.indices)
+            results.append((measures, example))
+        return results
+
+    sheet, examples = ScoreSheet(dataset.labels, items), Examples(len(items))
+    results = predictor.map(examine, items)
+    progress = tqdm(results, "Scoring", len(items), leave=False, unit="image", disable=None)
+    for position, (measures, example) in enumerate(progress):
+        sheet.add(position, measures)
+        examples.offer(position, example)
+    return sheet, examples

@@ -1,0 +1,165 @@
+"""The leaderboard of a folder of runs: as text, as CSV and as a page."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
+from os.path import relpath
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from segment.core.tables import write_csv
+from segment.reports.charts import COLOURS, GREY, Series, chart, curve, read_log
+from segment.reports.pages import duration, score, setting, write_page
+from segment.reports.ranking import Standing, rankings
+from segment.reports.runs import FOLD, SEED, Run, differing_keys, find_runs
+
+WRITES = ("leaderboard.csv", "report.html")
+_COLUMNS = (
+    *("status", "runs", "miou", "miou_std", "difference", "difference_low", "difference_high"),
+    *("verdict", "train_seconds", "folder", "error"),
+)
+
+
+@dataclass(frozen=True)
+class Board:
+    """One ranking, ready to be shown."""
+
+    standings: list[Standing]
+    keys: list[str]
+
+    @property
+    def scored_on(self) -> str:
+        folds = self.standings[0].variant.folds
+        metrics = [seeds[0].metrics for seeds in folds]
+        images = sum(fold["images"] for fold in metrics)
+        split = f" in {len(folds)} folds" if len(folds) > 1 else ""
+        return f"{images:,} validation images{split}, {len(metrics[0]['iou'])} classes"
+
+    def rows(self) -> list[list[str]]:
+        """The cells under `header`."""
+        return [self._row(rank, standing) for rank, standing in enumerate(self.standings, 1)]
+
+    def header(self) -> list[str]:
+        scores = ["runs", "mIoU", "against the best (95%)", "verdict", "training", "best run"]
+        return ["#", *self.keys, *scores]
+
+    def charts(self) -> dict[str, str | None]:
+        colours = zip(self.standings, chain(COLOURS, repeat(GREY)), strict=False)
+        runs = [(run, colour) for standing, colour in colours for run in standing.variant.runs]
+        logs = [(read_log(run.folder), colour) for run, colour in runs]
+        scores = [
+            Series([(run.about.get("train_seconds") or 0, run.metrics["miou"])], colour)
+            for run, colour in runs
+        ]
+        return {
+            "Score against training time": chart(scores, "seconds", lines=False),
+            "Validation mIoU": chart(
+                (curve(g, "seconds", "val_miou", c) for g, c in logs), "seconds"
+            ),
+            "Training loss": chart((curve(g, "step", "train_loss", c) for g, c in logs), "step"),
+        }
+
+    def _row(self, rank: int, standing: Standing) -> list[str]:
+        variant, interval = standing.variant, standing.interval
+        settings = variant.best_run.settings
+        difference = "" if standing.difference is None else f"{standing.difference:+.3f}"
+        return [
+            str(rank),
+            *(setting(settings[key]) if key in settings else "" for key in self.keys),
+            str(len(variant.runs)),
+            score(variant.miou) + ("" if variant.spread is None else f" ± {variant.spread:.3f}"),
+            difference + (f" ({interval.low:+.3f} to {interval.high:+.3f})" if interval else ""),
+            standing.verdict,
+            duration(variant.train_seconds),
+            variant.best_run.name,
+        ]
+
+
+def write_leaderboard(runs: Path, folder: Path) -> str:
+    """Write `WRITES` into `folder` for the runs under `runs`, and give the text to print."""
+    found = find_runs(runs)
+    scored = [run for run in found if run.metrics]
+    keys = [key for key in differing_keys(scored) if key not in (SEED, FOLD)]
+    boards = [Board(standings, keys) for standings in rankings(scored)]
+    all_keys = differing_keys(found)
+    failed = [(run, _described(run, all_keys)) for run in found if not run.metrics]
+    write_csv(folder / "leaderboard.csv", _csv_rows(boards, [run for run, _ in failed], all_keys))
+    write_page(
+        folder / "report.html",
+        "leaderboard.html",
+        name=runs.resolve().name,
+        runs=len(found),
+        boards=boards,
+        failed=failed,
+        apart=_why_apart(boards),
+        colours=COLOURS,
+        grey=GREY,
+        links={run: Path(relpath(run.folder, folder.resolve())).as_posix() for run in found},
+    )
+    return _text(boards, failed)
+
+
+def _described(run: Run, keys: Sequence[str]) -> str:
+    return " ".join(f"{key}={setting(run.settings[key])}" for key in keys if key in run.settings)
+
+
+def _why_apart(boards: Sequence[Board]) -> str | None:
+    if len(boards) < 2:
+        return None
+    scored_on = [
+        [seeds[0].metrics["scored_on"] for seeds in board.standings[0].variant.folds]
+        for board in boards
+    ]
+    cause = next(
+        part
+        for part in ("images", "classes", "masks")
+        if part == "masks" or len({frozenset(f[part] for f in folds) for folds in scored_on}) > 1
+    )
+    return f"These runs were scored on different validation {cause}, so they are ranked apart."
+
+
+def _text(boards: Sequence[Board], failed: Sequence[tuple[Run, str]]) -> str:
+    parts = [
+        f"On {board.scored_on}:\n{tabulate(board.rows(), board.header(), disable_numparse=True)}\n"
+        f"Best run: {board.standings[0].variant.best_run.folder}"
+        for board in boards
+    ]
+    problems = [
+        f"  {run.name} ({run.status}) {settings}".rstrip() + (f": {run.error}" if run.error else "")
+        for run, settings in failed
+    ]
+    unranked = "\n".join(["Not ranked:", *problems]) if failed else None
+    return "\n\n".join(filter(None, [_why_apart(boards), *parts, unranked]))
+
+
+def _csv_rows(
+    boards: Sequence[Board], failed: Sequence[Run], keys: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    keys = [key for key in keys if key not in (SEED, FOLD)]
+
+    def row(run: Run, **values: Any) -> dict[str, Any]:
+        settings = {key: run.settings.get(key) for key in keys}
+        blank = dict.fromkeys(("ranking", "rank", *keys, *_COLUMNS))
+        state = {"status": run.status, "folder": str(run.folder), "error": run.error}
+        return blank | settings | state | values
+
+    for number, board in enumerate(boards, 1):
+        for rank, standing in enumerate(board.standings, 1):
+            variant = standing.variant
+            low, high = standing.interval or (None, None)
+            yield row(
+                variant.best_run,
+                ranking=number,
+                rank=rank,
+                runs=len(variant.runs),
+                miou=variant.miou,
+                miou_std=variant.spread,
+                difference=standing.difference,
+                difference_low=low,
+                difference_high=high,
+                verdict=standing.verdict,
+                train_seconds=variant.train_seconds,
+            )
+    yield from map(row, failed)
