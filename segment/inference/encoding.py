@@ -3,6 +3,7 @@
 import zlib
 from io import BytesIO
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -22,16 +23,21 @@ def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
         palette = np.zeros((256, 3), np.uint8)
         palette[list(labels.ids)] = labels.colours
         mask.putpalette(palette.tobytes())
-    return png(mask)
+    return _png(mask)
 
 
-def png(image: Image.Image) -> bytes:
-    file = BytesIO()
-    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
-    return file.getvalue()
+def probability_png(probability: np.ndarray) -> bytes:
+    """A grey PNG in which 255 is certainty."""
+    return _png(Image.fromarray(cv2.convertScaleAbs(probability, alpha=255)))
 
 
 def jpeg(image: np.ndarray) -> bytes:
     file = BytesIO()
     Image.fromarray(image).save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def _png(image: Image.Image) -> bytes:
+    file = BytesIO()
+    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return file.getvalue()

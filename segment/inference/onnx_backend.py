@@ -26,7 +26,15 @@ class OnnxBackend(Backend):
         self._thread = threading.local()
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        return self.session().run([OUTPUT], {INPUT: images})[0]
+        session = self.session()
+        try:
+            return session.run([OUTPUT], {INPUT: images})[0]
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            shape = "x".join(map(str, images.shape[:3]))
+            raise UserError(
+                f"The ONNX graph cannot run on images of {shape}. Predict from the checkpoint, or "
+                f"leave batch_size, tta and tile at their defaults. ({error})"
+            ) from error
 
     @property
     def cores(self) -> int:
@@ -63,7 +71,7 @@ def open_export(path: Path, device: str, precision: str) -> tuple[OnnxBackend, M
     backend = OnnxBackend(path, device)
     try:
         metadata = backend.session().get_modelmeta().custom_metadata_map
-    except Exception as error:  # ONNX Runtime's errors share no other base
+    except Exception as error:
         raise UserError(f"{path} is not a whole ONNX model. Export it again. ({error})") from error
     require(CARD_KEY in metadata, f"{path} has no model card: segment.export did not write it.")
     return backend, ModelCard.from_json(metadata[CARD_KEY], path)

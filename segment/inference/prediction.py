@@ -1,8 +1,9 @@
 """What the predictor says of one image."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -38,7 +39,19 @@ class Prediction:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """HxWxC float32, in the order of `labels.names`."""
-        return softmax(resize_logits(self.logits, self.image.shape[:2]))
+        return np.stack(list(self.probability_maps()), axis=-1)
+
+    def probability_maps(self) -> Iterator[np.ndarray]:
+        """`probabilities` class by class, for images where all of it would not fit in memory."""
+
+        def planes() -> Iterator[np.ndarray]:
+            for index in range(len(self.labels)):
+                yield resize_logits(self.logits[..., index, None], self.indices.shape)[..., 0]
+
+        peak = reduce(np.maximum, planes())
+        total = sum(np.exp(plane - peak) for plane in planes())
+        for plane in planes():
+            yield np.exp(plane - peak) / total
 
     @cached_property
     def areas(self) -> dict[str, int]:
@@ -90,10 +103,3 @@ class Prediction:
         classes = zip(self.labels.names, self.labels.colours, strict=True)
         shares = [(name, colour, self.areas[name] / self.indices.size) for name, colour in classes]
         return sorted((entry for entry in shares if entry[2]), key=lambda entry: -entry[2])
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    values = logits - logits.max(-1, keepdims=True)
-    np.exp(values, out=values)
-    values /= values.sum(-1, keepdims=True)
-    return values

@@ -1,9 +1,8 @@
 """From images to predictions: resize, run the network, restore."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -53,11 +52,13 @@ class Predictor:
 
     def map(
         self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Like `stream`, for `work` that does more around its call of `batch`."""
         if self.tiling:  # one large image at a time: its tiles fill the lanes
-            return chain.from_iterable(work([item]) for item in items)
-        return self._in_lanes(work, items)
+            for item in items:
+                yield from work([item])
+        else:
+            yield from self._in_lanes(work, items)
 
     def batch(self, images: Sequence[Photo]) -> list[Prediction]:
         """Images of one shape go through the network together. Nothing is padded."""
@@ -66,7 +67,7 @@ class Predictor:
         for position, photo in enumerate(photos):
             shape = photo.shape if self.tiling else tuple(self._network_sizes(photo))
             groups[shape].append(position)
-        results = {}
+        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         for positions in groups.values():
             results.update(
                 zip(positions, self._segment([photos[p] for p in positions]), strict=True)

@@ -37,7 +37,9 @@ class TorchBackend(Backend):
         batch = self._run(images)
         if batch.shape[1] * max(height * width for height, width in sizes) > _DEVICE_VALUES:
             return restored(self._to_host(batch.permute(0, 2, 3, 1))[0], sizes, margin)
-        indices = [_restore(one, size, margin) for one, size in zip(batch, sizes, strict=True)]
+        indices = [
+            restore_on_device(one, size, margin) for one, size in zip(batch, sizes, strict=True)
+        ]
         logits, *masks = self._to_host(batch.permute(0, 2, 3, 1), *indices)
         return list(zip(logits, masks, strict=True))
 
@@ -82,6 +84,6 @@ def open_checkpoint(
     return TorchBackend(fast, chosen, dtype), card
 
 
-def _restore(logits: Tensor, size: Size, margin: float) -> Tensor:
+def restore_on_device(logits: Tensor, size: Size, margin: float) -> Tensor:
     full = F.interpolate(logits[None], size, mode="bilinear", align_corners=False)[0]
     return (full[1] - full[0] > margin if len(full) == 2 else full.argmax(0)).to(torch.uint8)

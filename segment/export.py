@@ -1,0 +1,95 @@
+"""`python -m segment.export`: one ONNX file that holds all that prediction needs."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from segment.cli.command import Invocation, run
+from segment.core.card import ModelCard, find_model
+from segment.core.errors import UserError, require, require_choice, require_number
+from segment.core.files import atomic
+from segment.core.images import list_images, read_photo
+from segment.core.outputs import claim
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from segment.data.dataset import Dataset
+
+log = logging.getLogger("segment")
+
+MODEL = "model.onnx"
+CHECKED_PHOTOS = 3
+
+
+def export(invocation: Invocation) -> Path:
+    config = invocation.config
+    require_choice("int8", str(config["int8"]).lower(), ["true", "false"])
+    require_number("max_loss", config["max_loss"], 0)
+    checkpoint = find_model(config["checkpoint"])
+    require(
+        checkpoint.suffix.lower() != ".onnx", f"{checkpoint} is exported already. Give a .ckpt."
+    )
+
+    import onnx
+
+    from segment.inference.conversion import to_onnx
+    from segment.inference.int8 import quantize, spread
+    from segment.inference.verification import verify
+    from segment.models.checkpoint import load_model
+
+    segmenter, card = load_model(checkpoint, trust=config["trust"])
+    dataset = _dataset(invocation, card)
+    with claim(config["output"], "export", [MODEL]) as folder, TemporaryDirectory() as name:
+        scratch = Path(name)
+        if dataset:
+            items = spread(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
+            photos = [dataset.read(item).image for item in items]
+        else:
+            photos = _generated_photos(scratch)
+        log.info("Converting to ONNX, which takes 10 to 30 seconds.")
+        file = scratch / "float.onnx"
+        onnx.save(to_onnx(segmenter, card), file)
+        report = [verify(file, segmenter, card, photos)]
+        if dataset and config["int8"]:
+            source, file = file, scratch / "int8.onnx"
+            report.append(str(quantize(source, file, card, dataset, config["max_loss"])))
+        with atomic(folder / MODEL) as target:
+            shutil.copyfile(file, target)
+    print(*report, sep="\n")
+    print(f"Wrote {folder / MODEL} ({(folder / MODEL).stat().st_size / 1e6:.1f} MB)")
+    return folder
+
+
+def _dataset(invocation: Invocation, card: ModelCard) -> Dataset | None:
+    """The run's own data, or what was typed. A float export can do without."""
+    from segment.data.opening import reopen_dataset
+
+    stored = card.data.get("settings", {})
+    settings = invocation.layered("data", stored)
+    try:
+        require(stored or invocation.typed("data"), "This checkpoint names no data. Give data=.")
+        dataset, changes = reopen_dataset(card, settings, trust=invocation.config["trust"])
+    except UserError as error:
+        if invocation.config["int8"] or settings != stored:
+            raise
+        log.warning(f"{error}\nThe export will be checked on generated images instead.")
+        return None
+    for change in changes:
+        log.warning(change)
+    return dataset
+
+
+def _generated_photos(scratch: Path) -> list[np.ndarray]:
+    from segment.data.shapes import write_shapes
+
+    write_shapes(scratch, images=CHECKED_PHOTOS, size=(240, 320))
+    return [read_photo(path) for path in list_images(scratch / "images")]
+
+
+if __name__ == "__main__":
+    run("export", export)

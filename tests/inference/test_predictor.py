@@ -1,0 +1,183 @@
+import threading
+import tracemalloc
+from itertools import count, islice
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.nn import functional as F
+
+import segment
+from segment.core.card import ModelCard
+from segment.core.errors import UserError
+from segment.core.geometry import Preprocessing, resize_photo
+from segment.core.labels import Labels
+from segment.inference import tiling
+from segment.inference.backend import Backend
+from segment.inference.options import Options
+from segment.inference.predictor import Predictor
+from segment.models.checkpoint import load_model
+
+
+class Formula(Backend):
+    """A network whose answers can be worked out. By default the brightest channel wins."""
+
+    description, cores = "formula", 3
+
+    def __init__(self, formula=lambda images: images):
+        self.formula, self.shapes, self.threads = formula, [], set()
+
+    def logits(self, images):
+        self.shapes.append(images.shape[:3])
+        self.threads.add(threading.get_ident())
+        return self.formula(images.astype(np.float32))
+
+    def use_cores(self, count):
+        pass
+
+
+def predictor(backend=None, resize="native", names="rgb", ids=None, **options):
+    card = ModelCard({}, Labels.of(names, ids), Preprocessing(resize, (32, 32)))
+    return Predictor(backend or Formula(), card, Options(**options))
+
+
+def noise(*size, seed=0):
+    return np.random.default_rng(seed).integers(256, size=(*size, 3), dtype=np.uint8)
+
+
+def test_a_checkpoint_predicts_as_plain_torch_would(checkpoint):
+    image = noise(45, 70)
+    segmenter, card = load_model(checkpoint)
+    shown = resize_photo(image, card.preprocessing.network_size((45, 70)))
+    with torch.no_grad():
+        logits = F.interpolate(segmenter(torch.from_numpy(shown[None])), (45, 70), mode="bilinear")
+    expected = logits[0].softmax(0).permute(1, 2, 0).numpy()
+
+    prediction = segment.load(checkpoint, precision="fp32")(image)
+
+    assert len(np.unique(prediction.mask)) > 1
+    assert (prediction.mask == expected.argmax(-1)).mean() > 0.999
+    np.testing.assert_allclose(prediction.probabilities, expected, atol=1e-3)
+
+
+def test_results_depend_on_neither_batches_nor_lanes(checkpoint):
+    images = [noise(40, 40 + 30 * (seed % 2), seed=seed) for seed in range(7)]
+    alone = [segment.load(checkpoint, precision="fp32")(image).logits for image in images[:2]]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        batched = list(segment.load(checkpoint, precision="fp32", batch_size=3).stream(images))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
+    assert all(p.image is image for p, image in zip(batched, images, strict=True))
+    for expected, prediction in zip(alone, batched, strict=False):
+        np.testing.assert_allclose(prediction.logits, expected, atol=1e-3)
+
+
+def test_a_stream_is_ordered_parallel_and_reads_only_a_little_ahead():
+    backend, taken = Formula(), count()
+    endless = (np.full((8, 8, 3), next(taken), np.uint8) for _ in count())
+    firsts = [p.logits[0, 0, 0] for p in islice(predictor(backend, "scale").stream(endless), 50)]
+    assert firsts == list(range(50))
+    assert next(taken) < 60
+    assert threading.get_ident() not in backend.threads
+
+
+def test_paths_pil_images_and_arrays_agree(tmp_path):
+    image = noise(20, 30)
+    Image.fromarray(image).save(path := tmp_path / "图 a.png")
+    for form in (path, str(path), Image.fromarray(image), image, image[::-1].copy()[::-1]):
+        assert (predictor()(form).mask == image.argmax(-1)).all()
+    with pytest.raises(UserError, match="uint8 RGB"):
+        predictor()(image / 255)
+
+
+def test_flipping_averages_a_view_and_its_mirror_image():
+    backend = Formula(lambda images: images + np.arange(images.shape[2], dtype="f")[:, None])
+    image = noise(10, 21)
+    np.testing.assert_allclose(predictor(backend, flip=True)(image).logits, image + 10.0)
+
+
+def test_scales_are_averaged_on_the_finest_grid():
+    backend = Formula(lambda images: np.full_like(images, images.shape[1]))
+    prediction = predictor(backend, "scale", scales=[0.5, 1, 1.5])(noise(100, 100))
+    assert backend.shapes == [(1, 16, 16), (1, 32, 32), (1, 48, 48)]
+    np.testing.assert_allclose(prediction.logits, np.full((48, 48, 3), 32), rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(33, 33), (20, 101), (97, 12), (130, 75)])
+@pytest.mark.parametrize("overlap", [0, 0.25, 0.75])
+def test_tiles_of_a_pixelwise_network_add_up_to_the_whole(size, overlap):
+    backend, image = Formula(), noise(*size)
+    prediction = predictor(backend, overlap=overlap, batch_size=2)(image)
+    assert {shape[1:] for shape in backend.shapes} == {(min(size[0], 32), min(size[1], 32))}
+    np.testing.assert_allclose(prediction.logits, image, atol=1e-3)
+    assert (
+        np.take_along_axis(image, prediction.indices[..., None], 2)[..., 0] == image.max(2)
+    ).all()
+
+
+def test_tiles_that_disagree_leave_no_seam():
+    backend = Formula(lambda tiles: np.ones_like(tiles) * tiles.mean())
+    ramp = np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (40, 200, 3))
+    steps = [
+        np.abs(np.diff(predictor(backend, overlap=overlap)(ramp).logits, axis=1)).max()
+        for overlap in (0.25, 0)
+    ]
+    assert steps[0] < steps[1] / 2
+    assert steps[0] < 6  # unblended, neighbouring tiles differ by 24
+
+
+def test_only_native_models_tile_unasked():
+    for resize, tile, expected in [("scale", "auto", 1), ("native", None, 1), ("scale", 64, 4)]:
+        backend = Formula()
+        predictor(backend, resize, tile=tile)(noise(100, 100))
+        assert len(backend.shapes) == expected
+
+
+def test_tiling_holds_one_band_of_logits(monkeypatch):
+    monkeypatch.setattr(tiling, "_KEPT_VALUES", 2**14)
+    backend, image = Formula(lambda tiles: np.tile(tiles, 7)), noise(1500, 200)
+    tracemalloc.start()
+    prediction = predictor(backend, names=range(21))(image)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1500 * 200 * 21 * 4 / 5
+    assert prediction.mask.shape == (1500, 200)
+    assert prediction.logits.size < 2**15
+
+
+def test_the_threshold_is_a_probability():
+    backend, image = Formula(lambda images: images[..., :2] / 50), noise(20, 20)
+    prediction = predictor(backend, names="ab", threshold=0.8)(image)
+    assert (prediction.mask == (prediction.probabilities[..., 1] > 0.8)).all()
+    assert prediction.mask.sum() < predictor(backend, names="ab")(image).mask.sum()
+    with pytest.raises(UserError, match="two classes"):
+        predictor(threshold=0.8)
+
+
+@pytest.mark.parametrize(("ids", "mode"), [((1, 7, 255), "P"), ((0, 300, 5), "I;16")])
+def test_masks_are_in_the_users_ids(tmp_path, ids, mode):
+    image = noise(20, 30)
+    prediction = predictor(ids=ids)(image)
+    expected = np.array(ids)[image.argmax(-1)]
+    with Image.open(prediction.save(tmp_path / "mask.png")) as saved:
+        assert saved.mode == mode
+        assert (np.array(saved) == expected).all() and (prediction.mask == expected).all()
+        if mode == "P":
+            colours = np.array(prediction.labels.colours)[prediction.indices]
+            assert (np.array(saved.convert("RGB")) == colours).all()
+
+
+def test_a_prediction_shows_itself_with_a_legend(tmp_path):
+    image = np.zeros((10, 10, 3), np.uint8)
+    image[:3, :, 1] = 9
+    prediction = predictor(names=["<b>", "猫", "absent"])(image)
+    assert prediction.areas == {"<b>": 70, "猫": 30, "absent": 0}
+    page = prediction._repr_html_()
+    assert "data:image/jpeg" in page and "&lt;b&gt; 70.0%" in page and "猫 30.0%" in page
+    assert "absent" not in page
+    with Image.open(prediction.save(tmp_path / "overlay.jpg")) as saved:
+        assert saved.format == "JPEG"
