@@ -75,7 +75,7 @@ def _confusion(matrix: np.ndarray, labels: Labels) -> dict[str, Any]:
         "names": names,
         "percents": (100 * shares).round().astype(int).tolist(),
         "largest": [
-            (names[true], names[predicted], mistakes[true, predicted], counts[true, predicted])
+            (names[true], names[predicted], mistakes[true, predicted])
             for true, predicted in zip(*np.divmod(largest, max(1, len(present))), strict=True)
             if mistakes[true, predicted]
         ],
