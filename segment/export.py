@@ -35,11 +35,8 @@ def export(invocation: Invocation) -> Path:
         checkpoint.suffix.lower() != ".onnx", f"{checkpoint} is exported already. Give a .ckpt."
     )
 
-    import onnx
-
-    from segment.inference.conversion import to_onnx
     from segment.inference.int8 import quantize, spread
-    from segment.inference.verification import verify
+    from segment.inference.verification import write_verified
     from segment.models.checkpoint import load_model
 
     segmenter, card = load_model(checkpoint, trust=config["trust"])
@@ -53,8 +50,7 @@ def export(invocation: Invocation) -> Path:
             photos = _generated_photos(scratch)
         log.info("Converting to ONNX, which takes 10 to 30 seconds.")
         file = scratch / "float.onnx"
-        onnx.save(to_onnx(segmenter, card), file)
-        report = [verify(file, segmenter, card, photos)]
+        report = [write_verified(file, segmenter, card, photos)]
         if dataset and config["int8"]:
             source, file = file, scratch / "int8.onnx"
             report.append(str(quantize(source, file, card, dataset, config["max_loss"])))

@@ -14,7 +14,7 @@ from torch.export import Dim
 
 from segment.core.card import CARD_KEY, ModelCard
 from segment.core.errors import UserError, require
-from segment.core.geometry import resize_photo, snap
+from segment.core.geometry import resize_photo
 from segment.inference.onnx_backend import INPUT, OUTPUT
 from segment.models.segmenter import Segmenter
 
@@ -23,30 +23,31 @@ MAX_BYTES = 2**31 - 2**24
 """ONNX cannot hold more weights in one file."""
 
 
-class _ChannelsLast(nn.Module):
+class _Exported(nn.Module):
     def __init__(self, segmenter: Segmenter) -> None:
         super().__init__()
         self.segmenter = segmenter
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.segmenter(images).permute(0, 2, 3, 1)
+        # ONNX Runtime broadcasts along a last axis of 3 so slowly that normalising there takes a
+        # sixth of a small network's time. Whole rows are quick.
+        mean, std = (x.repeat(images.shape[2]) for x in (self.segmenter.mean, self.segmenter.std))
+        normalised = ((images.flatten(2).float() - mean) / std).view(images.shape)
+        return self.segmenter.network(normalised.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
-def to_onnx(segmenter: Segmenter, card: ModelCard) -> onnx.ModelProto:
-    """From NxHxWx3 uint8 to NxhxwxC logits. A size stays fixed only if the network fixes it."""
+def to_onnx(segmenter: Segmenter, card: ModelCard, free: bool = True) -> onnx.ModelProto:
+    """From NxHxWx3 uint8 to NxhxwxC logits. Unless `free`, for one image of the card's size."""
     require(
         sum(tensor.nbytes for tensor in segmenter.state_dict().values()) <= MAX_BYTES,
         "This model's weights are past the 2 GB that one ONNX file can hold.",
     )
-    network = _ChannelsLast(segmenter.for_inference()).eval()
+    network = _Exported(segmenter.for_inference()).eval()
     network.to(memory_format=torch.contiguous_format)
-    # The tracer takes a dimension of 1, here or deep in the network, for a constant.
-    side = 2 * card.preprocessing.multiple
-    height, width = snap(card.preprocessing.size, card.preprocessing.multiple)
-    size = max(height, side), max(width, side)
-    model = _trace(network, (2, *size, 3))
-    if model.graph.input[0].type.tensor_type.shape.dim[0].HasField("dim_value"):
-        model = _trace(network, (1, *size, 3))
+    size = card.preprocessing.network_size(card.preprocessing.size)
+    # The tracer may take a dimension of 1, here or deep in the network, for a constant.
+    roomy = 2, *(max(side, 2 * card.preprocessing.multiple) for side in size)
+    model = _trace(network, roomy if free else (1, *size), free)
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with the paths of this computer
     onnx.helper.set_model_props(model, {CARD_KEY: card.to_json()})
@@ -62,15 +63,15 @@ def network_input(photo: np.ndarray, card: ModelCard) -> np.ndarray:
     return resize_photo(photo, preprocessing.network_size(photo.shape[:2])).copy()
 
 
-def _trace(network: nn.Module, shape: tuple[int, ...]) -> onnx.ModelProto:
+def _trace(network: nn.Module, shape: tuple[int, ...], free: bool) -> onnx.ModelProto:
     try:
         with _quiet():
             program = torch.onnx.export(
                 network,
-                (torch.zeros(shape, dtype=torch.uint8),),
+                (torch.zeros((*shape, 3), dtype=torch.uint8),),
                 input_names=[INPUT],
                 output_names=[OUTPUT],
-                dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO, 2: Dim.AUTO},),
+                dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO, 2: Dim.AUTO},) if free else None,
                 opset_version=OPSET,
                 verbose=False,
             )

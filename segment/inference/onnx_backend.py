@@ -57,8 +57,6 @@ class OnnxBackend(Backend):
         options.log_severity_level = 4  # failures arrive as exceptions
         options.enable_mem_pattern = False  # it keeps a plan for every input shape
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Processors without VNNI would otherwise overflow in int8 products.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         return ort.InferenceSession(self.path, options, providers=self.providers)
 
 

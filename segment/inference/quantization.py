@@ -45,7 +45,7 @@ class Quantizer:
         model = quantization.QDQQuantizer(
             deepcopy(self.model),
             per_channel=True,
-            reduce_range=False,
+            reduce_range=True,  # 8-bit weights overflow on processors without VNNI
             weight_qType=quantization.QuantType.QInt8,
             activation_qType=quantization.QuantType.QUInt8,
             tensors_range=deepcopy(self.ranges),

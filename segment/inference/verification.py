@@ -1,32 +1,60 @@
-"""Holding an ONNX file against the network that it came from."""
+"""Exporting a network, and holding the file against it."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 
 from segment.core.card import ModelCard
-from segment.core.errors import require
+from segment.core.errors import UserError, require
 from segment.core.geometry import resize_photo, snap
-from segment.inference.conversion import network_input
+from segment.inference.conversion import network_input, to_onnx
 from segment.inference.onnx_backend import OnnxBackend
 from segment.inference.torch_backend import TorchBackend
 from segment.models.segmenter import Segmenter
+
+log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
 """Of the largest logit. Rounding in float32 stays a hundred times below this."""
 
 
-def verify(path: Path, segmenter: Segmenter, card: ModelCard, photos: Sequence[np.ndarray]) -> str:
-    """Refuse a file whose logits differ from torch's, and otherwise say what was checked."""
+def write_verified(
+    path: Path, segmenter: Segmenter, card: ModelCard, photos: Sequence[np.ndarray]
+) -> str:
+    """Export with free sizes, else fixed ones, else refuse. Says what was checked.
+
+    Only running it shows whether a graph is free: the exporter calls it so even where the network
+    has built one size into it.
+    """
+    inputs = [network_input(photo, card)[None] for photo in photos]
+    step = card.preprocessing.multiple
+    try:
+        onnx.save(to_onnx(segmenter, card), path)
+        checked = _verify(path, segmenter, [*inputs, *_other_shapes(inputs, step)])
+        takes = "any number of images of any size" + f" that divides by {step}" * (step > 1)
+    except UserError as refusal:
+        if card.preprocessing.resize == "scale":
+            raise  # prediction needs other sizes
+        log.info("The graph does not hold at every size. Trying the model's own size.")
+        try:
+            onnx.save(to_onnx(segmenter, card, free=False), path)
+            checked = _verify(path, segmenter, inputs)
+        except UserError:
+            raise refusal from None
+        takes = f"one image at a time of {inputs[0].shape[1]}x{inputs[0].shape[2]}"
+    return f"It takes {takes}.\n{checked}"
+
+
+def _verify(path: Path, segmenter: Segmenter, batches: list[np.ndarray]) -> str:
     exported = OnnxBackend(path)
     original = TorchBackend(segmenter, torch.device("cpu"), torch.float32)
-    shape = exported.session().get_inputs()[0].shape
-    free_batch, *free_sides = (not isinstance(side, int) for side in shape[:3])
     errors: dict[str, float] = {}
-    for batch in _batches(photos, card, free_batch, all(free_sides)):
-        expected, found = original.logits(batch), exported.logits(batch)
+    for batch in batches:
+        found, expected = exported.logits(batch), original.logits(batch)
         name = "x".join(map(str, batch.shape[:3]))
         require(np.isfinite(expected).all(), "This checkpoint gives NaN. Export an earlier one.")
         error = _relative_error(found, expected)
@@ -36,28 +64,16 @@ def verify(path: Path, segmenter: Segmenter, card: ModelCard, photos: Sequence[n
             "the largest logit), so it is not kept. Predict from the checkpoint.",
         )
         errors[name] = max(error, errors.get(name, 0))
-    step = card.preprocessing.multiple
-    free = "any size" + (f" that divides by {step}" if step > 1 else "")
-    return (
-        f"It takes {'any number of images' if free_batch else 'one image at a time'} of "
-        f"{free if all(free_sides) else 'x'.join(map(str, shape[1:3]))}.\n"
-        f"It equals torch to {max(errors.values()):.0e} of the largest logit "
-        f"at {', '.join(errors)}."
-    )
+    worst = max(errors.values())
+    return f"It equals torch to {worst:.0e} of the largest logit at {', '.join(errors)}."
 
 
-def _batches(
-    photos: Sequence[np.ndarray], card: ModelCard, free_batch: bool, free_size: bool
-) -> Iterator[np.ndarray]:
-    """The photos as prediction presents them, then lower, taller and smaller, and in a batch."""
-    inputs = [network_input(photo, card) for photo in photos]
-    yield from (one[None] for one in inputs)
-    height, width = inputs[0].shape[:2]
-    factors = [(0.7, 1.1, 1), (1.3, 0.8, 1), (0.5, 0.5, 3)] if free_size else [(1, 1, 3)]
-    for down, across, count in factors:
-        size = snap((height * down, width * across), card.preprocessing.multiple)
-        chosen = (inputs * count)[: count if free_batch else 1]
-        yield np.stack([resize_photo(one, size) for one in chosen])
+def _other_shapes(inputs: list[np.ndarray], multiple: int) -> Iterator[np.ndarray]:
+    """A lower image, a taller one, and a batch of small ones."""
+    height, width = inputs[0].shape[1:3]
+    for down, across, count in (0.7, 1.1, 1), (1.3, 0.8, 1), (0.5, 0.5, 3):
+        size = snap((height * down, width * across), multiple)
+        yield np.stack([resize_photo(one[0], size) for one in (inputs * count)[:count]])
 
 
 def _relative_error(found: np.ndarray, expected: np.ndarray) -> float:

@@ -1,0 +1,159 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from commands import refuse, succeed
+from tiny import tiny_checkpoint
+
+import segment
+from segment.core.card import ModelCard
+from segment.core.errors import UserError
+from segment.core.files import read_json
+from segment.core.geometry import Preprocessing
+from segment.core.labels import Labels
+from segment.data.dataset import Sample
+from segment.inference.conversion import to_onnx
+from segment.inference.int8 import quantize
+from segment.inference.verification import write_verified
+from segment.models.segmenter import Segmenter
+
+CARD = ModelCard({}, Labels.of("rgb"), Preprocessing("stretch", (32, 32)))
+PHOTOS = list(np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8))
+
+
+@pytest.fixture(scope="module")
+def exported(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("导出 [1]")
+    text = succeed("export", f"checkpoint={checkpoint}", f"output={folder}")
+    assert "generated images" in text and "any number of images of any size" in text
+    assert [path.name for path in folder.glob("[!.]*")] == ["model.onnx"]
+    return folder / "model.onnx"
+
+
+def export_network(network, path):
+    onnx.save(to_onnx(Segmenter(network), CARD), path)
+
+
+def test_an_export_predicts_like_its_checkpoint(exported, checkpoint, photos):
+    for options in ({}, {"flip": True, "scales": [1, 1.5], "tile": 32, "batch_size": 2}):
+        expected = segment.load(checkpoint, precision="fp32", **options)(photos / "0000.jpg")
+        found = segment.load(exported, **options)(photos / "0000.jpg")
+        np.testing.assert_allclose(found.logits, expected.logits, atol=1e-3)
+    assert str(Path(segment.__file__).parent).encode() not in exported.read_bytes()
+
+
+def test_predicting_from_an_export_imports_no_torch(exported, photos, tmp_path):
+    keys = f"checkpoint={exported}", f"input={photos}", f"output={tmp_path / 'out'}"
+    command = sys.executable, "-X", "importtime", "-m", "segment.predict", *keys
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "4 images in" in done.stdout
+    assert "onnxruntime" in imported and not imported & {"torch", "lightning"}
+
+
+def test_the_documented_lines_run_with_onnxruntime_alone(exported, photos, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(exported, "model.onnx")
+    shutil.copy(photos / "0000.jpg", "photo.jpg")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert (names["mask"] == segment.load(exported)("photo.jpg").mask).mean() > 0.999
+
+
+@pytest.mark.parametrize("model", ["timm_fpn", "dinov2"])
+def test_the_light_models_export_with_free_sizes(model, tmp_path):
+    checkpoint = tiny_checkpoint(tmp_path / "model.ckpt", model, size=(64, 64))
+    text = succeed("export", f"checkpoint={checkpoint}", f"output={tmp_path}")
+    assert "any number of images of any size" in text
+
+
+class FixedShape(torch.nn.Module):
+    def forward(self, images):
+        return images * torch.linspace(0, 1, 32 * 32).view(32, 32) / int(images.shape[0])
+
+
+def test_a_network_that_fixes_its_shape_exports_at_that_shape(tmp_path):
+    path, segmenter = tmp_path / "fixed.onnx", Segmenter(FixedShape())
+    assert "one image at a time of 32x32" in write_verified(path, segmenter, CARD, PHOTOS)
+    with pytest.raises(UserError, match="cannot run on images of 1x64x64"):
+        segment.load(path, scales=[2])(PHOTOS[0])
+
+
+def test_a_graph_that_differs_from_torch_is_not_kept(checkpoint, exported, tmp_path, monkeypatch):
+    model = onnx.load(exported)
+    weights = next(tensor for tensor in model.graph.initializer if len(tensor.dims) == 4)
+    weights.raw_data = (onnx.numpy_helper.to_array(weights) * 1.1).tobytes()
+    monkeypatch.setattr("segment.inference.verification.to_onnx", lambda *_: model)
+    assert "differs" in refuse("export", f"checkpoint={checkpoint}", f"output={tmp_path}")
+    assert not (tmp_path / "model.onnx").exists()
+
+
+def test_foreign_and_truncated_files_are_refused(exported, tmp_path):
+    (tmp_path / "cut.onnx").write_bytes(exported.read_bytes()[:5000])
+    with pytest.raises(UserError, match="not a whole ONNX model"):
+        segment.load(tmp_path / "cut.onnx")
+    model = onnx.load(exported)
+    del model.metadata_props[:]
+    onnx.save(model, tmp_path / "foreign.onnx")
+    with pytest.raises(UserError, match="no model card"):
+        segment.load(tmp_path / "foreign.onnx")
+
+
+def test_int8_needs_data(checkpoint, tmp_path):
+    keys = f"checkpoint={checkpoint}", f"output={tmp_path}", "int8=true"
+    assert "data=" in refuse("export", *keys)
+
+
+def test_int8_prints_the_score_that_evaluate_finds(trained_run, tmp_path):
+    text = succeed("export", f"checkpoint={trained_run}", f"output={tmp_path}", "int8=true")
+    before, after = map(float, re.findall(r"mIoU ([\d.]+) +[\d.]+ images/s", text))
+    assert after >= before - 0.0101
+    model = onnx.load(tmp_path / "model.onnx")
+    assert any(tensor.data_type == onnx.TensorProto.INT8 for tensor in model.graph.initializer)
+    succeed("evaluate", f"checkpoint={tmp_path / 'model.onnx'}", f"output={tmp_path}")
+    assert read_json(tmp_path / "metrics.json")["miou"] == pytest.approx(after, abs=1e-4)
+
+
+def passing_on(inputs=3, outputs=3):
+    layer = torch.nn.Conv2d(inputs, outputs, 1)
+    torch.nn.init.dirac_(layer.weight)
+    torch.nn.init.zeros_(layer.bias)
+    return layer
+
+
+def fragile():
+    """Two layers that change nothing, but between which an outlier takes up all of int8's range."""
+    first, second = passing_on(3, 4), passing_on(4, 3)
+    first.bias.data[3] = 1e4
+    return [first, second]
+
+
+class BrightestChannel:
+    """Data that a network of `passing_on` layers gets right."""
+
+    splits = MappingProxyType({"train": range(4), "val": range(4)})
+    mask = np.random.default_rng(0).integers(3, size=(32, 32), dtype=np.uint8)
+
+    def read(self, item):
+        return Sample(255 * np.eye(3, dtype=np.uint8)[self.mask], self.mask)
+
+
+def test_sensitive_layers_stay_in_float(tmp_path):
+    sound = [passing_on() for _ in range(4)]
+    network = torch.nn.Sequential(*sound[:2], *fragile(), *sound[2:])
+    export_network(network, source := tmp_path / "float.onnx")
+    result = quantize(source, tmp_path / "int8.onnx", CARD, BrightestChannel(), max_loss=1)
+    assert (result.layers, result.float_layers, result.after.miou) == (6, 2, 1)
+
+
+def test_int8_is_refused_where_nothing_helps(tmp_path):
+    export_network(torch.nn.Sequential(*fragile()), source := tmp_path / "float.onnx")
+    with pytest.raises(UserError, match="loses at least"):
+        quantize(source, tmp_path / "int8.onnx", CARD, BrightestChannel(), max_loss=1)
