@@ -20,7 +20,7 @@ __all__ = ["fit", "load", "runs"]
 def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
     """Train as `python -m segment.train` does with these overrides; give the run folder."""
     from segment.cli.command import compose
-    from segment.train import train
+    from segment.cli.training import train
 
     return train(compose("train", overrides, config_dir))
 

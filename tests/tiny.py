@@ -3,11 +3,11 @@
 import torch
 
 from segment.cli.command import compose
-from segment.cli.training_config import network_of
 from segment.core.card import CARD_KEY, ModelCard
 from segment.core.geometry import Preprocessing, snap
 from segment.core.labels import Labels
 from segment.core.targets import build
+from segment.models.checkpoint import network_of
 from segment.models.segmenter import Segmenter
 
 TINY_SHAPES = ("data.count=20", "data.image_size=[48,48]")

@@ -8,3 +8,4 @@ recipe:
   side: 364
   zoom: [1.0, 1.25]
   lr: 3e-3
+  loss_stride: 3.5 # the head's own resolution

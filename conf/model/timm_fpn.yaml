@@ -5,3 +5,4 @@ weights: DEFAULT # the encoder's own, from the Hugging Face hub
 width: 64
 recipe:
   lr: 2e-3
+  loss_stride: 4

@@ -18,6 +18,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from segment.cli.overrides import key_of, quote
 from segment.core.errors import UserError, choices
+from segment.core.process import tune_process
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries conf/ inside the package; a checkout has it beside.
@@ -84,11 +85,12 @@ def run(command: str, task: Callable[[Invocation], Any]) -> None:
         with exit_on_mistake(), _explained(command, []):  # or Hydra adds a banner of its own
             return task(Invocation.of(config, HydraConfig.get()))
 
+    tune_process()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     with exit_on_mistake():
         sweep = is_sweep(sys.argv)
-        sys.argv[1:] = [quote(a, sweep=sweep) if _is_override(a) else a for a in sys.argv[1:]]
-        with _explained(command, list(filter(_is_override, sys.argv[1:]))):
+        sys.argv[1:] = [quote(a, sweep=sweep) if is_override(a) else a for a in sys.argv[1:]]
+        with _explained(command, list(filter(is_override, sys.argv[1:]))):
             hydra.main(str(CONF), command, version_base="1.3")(job)()
 
 
@@ -113,7 +115,7 @@ def show_log() -> None:
     log.setLevel(logging.INFO)
 
 
-def _is_override(argument: str) -> bool:
+def is_override(argument: str) -> bool:
     return re.match(r"[+~]*\w[\w./@-]*=", argument) is not None
 
 

@@ -13,10 +13,19 @@ from segment.cli.overrides import key_of
 from segment.core.errors import UserError, require, require_choice, require_number
 
 # What a resumed run may change, since it does not alter what is learnt from what.
-RESUME_KEYS = (
-    "resume trust compile precision data.root data.workers data.cache_gb data.batch_size "
-    "features.disk_gb optimizer.lr trainer.*"
-).split()
+RESUME_KEYS = [
+    "resume",
+    "trust",
+    "compile",
+    "precision",
+    "data.root",
+    "data.workers",
+    "data.cache_gb",
+    "data.batch_size",
+    "features.disk_gb",
+    "optimizer.lr",
+    "trainer.*",
+]
 # Arguments of Lightning's Trainer that are ours to set, and the key to use in their place.
 TRAINER_KEYS_TAKEN = {
     "max_epochs": "epochs",
@@ -28,11 +37,6 @@ TRAINER_KEYS_TAKEN = {
     "default_root_dir": "output",
     "strategy": "trainer.devices",
 }
-
-
-def network_of(model: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of the `model` config that builds the network."""
-    return {key: value for key, value in model.items() if key not in ("weights", "recipe")}
 
 
 def new_config(invocation: Invocation) -> dict[str, Any]:
@@ -87,7 +91,6 @@ def check(config: Mapping[str, Any]) -> None:
     counts = {key: config[key] for key in ("epochs", "patience", "validate_every")} | {
         "data.batch_size": data["batch_size"],
         "features.views": config["features"]["views"],
-        "model.recipe.loss_stride": config["model"]["recipe"]["loss_stride"],
         "trainer.accumulate_grad_batches": trainer["accumulate_grad_batches"],
     }
     for key, value in counts.items():
@@ -104,6 +107,7 @@ def check(config: Mapping[str, Any]) -> None:
         require(is_pair, f"data.size={data['size']} is not valid: give [height,width] or auto.")
         for side in data["size"]:
             require_number("a side of data.size", side, 8, whole=True)
+    require_number("model.recipe.loss_stride", config["model"]["recipe"]["loss_stride"], 1)
     require_number("seed", config["seed"], 0, whole=True)
     require_number("data.cache_gb", data["cache_gb"], 0)
     require_number("features.disk_gb", config["features"]["disk_gb"], 0)

@@ -22,6 +22,11 @@ BUILT_IN_NETWORKS = frozenset(
 )
 
 
+def network_of(model: dict[str, Any]) -> dict[str, Any]:
+    """The part of the `model` config that builds the network."""
+    return {key: value for key, value in model.items() if key not in ("weights", "recipe")}
+
+
 def read_checkpoint(path: Path | str) -> tuple[dict[str, Any], ModelCard]:
     file = find_model(path)
     try:

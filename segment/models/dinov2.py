@@ -15,6 +15,8 @@ from segment.models.timm_encoders import create_encoder, own_weights
 class Dinov2(nn.Module):
     """The head reads the blocks in `taps`, counted from the end. The last `unfrozen` learn."""
 
+    head_arguments = ("width", "detail", "dropout")  # runs that differ in these share features
+
     def __init__(
         self,
         num_classes: int,

@@ -11,6 +11,7 @@ from typing import Protocol, Self, runtime_checkable
 import torch
 from torch import Tensor, nn
 
+from segment.models.depthwise import speed_up_depthwise
 from segment.models.folding import fold_batch_norms
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -47,6 +48,7 @@ class Segmenter(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
+        speed_up_depthwise(network)
         self.network = network
         self.multiple: int = getattr(network, "multiple", 1)
         self.register_buffer("mean", 255 * torch.tensor(getattr(network, "mean", IMAGENET_MEAN)))

@@ -48,7 +48,11 @@ class UpsampleConv(nn.Conv2d):
         padded = F.pad(self.weight.transpose(0, 1).flip(2, 3), (1, 1, 1, 1))
         rows = padded[:, :, 1:] + padded[:, :, :-1]
         kernel = rows[:, :, :, 1:] + rows[:, :, :, :-1]
-        return F.conv_transpose2d(input, kernel, self.bias, stride=2, padding=1)
+        if not self.training or self.bias is None:
+            return F.conv_transpose2d(input, kernel, self.bias, stride=2, padding=1)
+        # On a CPU, the convolution's own gradient for its bias costs more than that for its kernel.
+        output = F.conv_transpose2d(input, kernel, stride=2, padding=1)
+        return output.add_(self.bias.to(output.dtype)[:, None, None])
 
 
 class CollapsedDecoder(nn.Module):

@@ -1,0 +1,53 @@
+"""One training run, as the command, a sweep and `segment.fit` ask for it."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from segment.cli import training_config
+from segment.cli.command import Invocation
+from segment.cli.overrides import key_of
+from segment.core.files import read_json
+from segment.core.process import tune_process
+
+
+def train(invocation: Invocation) -> Path:
+    if invocation.config["resume"]:
+        config = training_config.resumed_config(invocation)
+    else:
+        config = training_config.new_config(invocation)
+    return train_config(config, about(invocation))
+
+
+def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
+    training_config.check(config)
+    tune_process()  # also for a sweep's trial and a notebook
+
+    from segment.reports.evaluation import summary
+    from segment.training.run import run as run_training
+    from segment.training.signals import Interrupted
+
+    try:
+        folder = run_training(config, about)
+    except Interrupted as stop:
+        for folder in stop.args:  # only the first rank knows it
+            trust = " trust=true" * training_config.names_outside_code(config)
+            resume = shlex.quote(f"resume={folder}")
+            print(f"Stopped. To continue: python -m segment.train {resume}{trust}", file=sys.stderr)
+        raise KeyboardInterrupt from None
+    if folder is None:
+        return Path(config["output"] or ".")
+    print(summary(read_json(folder / "metrics.json")))
+    print(f"Wrote {folder}: report.html, metrics.json, checkpoints/best.ckpt and logs/.")
+    return folder
+
+
+def about(invocation: Invocation) -> dict[str, Any]:
+    """What run.json says of how the run was asked for."""
+    keys = [key for key in map(key_of, invocation.overrides) if not key.startswith("hydra")]
+    return {
+        "command": shlex.join(["python", "-m", "segment.train", *invocation.overrides]),
+        "changes": {key: invocation.value(key) for key in keys if key != "output"},
+        "choices": invocation.choices,
+    }

@@ -1,0 +1,59 @@
+"""Choosing the size and zoom at which a network sees a data set."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import sqrt
+from statistics import median
+from typing import Any
+
+import cv2
+import numpy as np
+
+from segment.core.geometry import Preprocessing, Size, resize_mask, snap
+from segment.core.labels import VOID
+from segment.data.dataset import Dataset
+
+MASKS_MEASURED = 24
+CELL = 8
+"""About the smallest detail, in pixels of its input, that a network draws well."""
+DETAIL_KEPT = 0.85
+
+
+def choose_preprocessing(
+    dataset: Dataset, data: Mapping[str, Any], recipe: Mapping[str, Any], multiple: int
+) -> Preprocessing:
+    """The `data` config's size, resize and zoom, with the model's recipe standing in for auto."""
+    size = data["size"]
+    if size == "auto":
+        shapes = (height / width for height, width in (i.size for i in dataset.splits["train"]))
+        shape = 1.0 if data["resize"] == "native" else sqrt(median(shapes))
+        size = (recipe["side"] * shape, recipe["side"] / shape)
+    plain = Preprocessing(data["resize"], snap(size, multiple), 1.0, multiple, dataset.white)
+    if data["resize"] == "native":
+        return plain
+    zoom = _zoom_for_detail(dataset, plain, *recipe["zoom"]) if data["zoom"] == "auto" else None
+    return replace(plain, zoom=zoom or data["zoom"])
+
+
+def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, least: float, most: float) -> float:
+    """The least zoom at which the training masks survive being drawn in cells."""
+    items = dataset.splits["train"]
+    chosen = items[:: -(-len(items) // MASKS_MEASURED)]
+    masks = [resize_mask(dataset.read(i).mask, plain.network_size(i.size, most)) for i in chosen]
+    for zoom in np.geomspace(least, most, 5):
+        if _survival(masks, zoom / most / CELL) >= DETAIL_KEPT:
+            break
+    return round(float(zoom), 2)
+
+
+def _survival(masks: list[np.ndarray], reduction: float) -> float:
+    """The mean share of each class that is left of the masks after shrinking and enlarging them."""
+    kept, total = np.zeros(VOID + 1), np.zeros(VOID + 1)
+    for mask in masks:
+        size: Size = mask.shape[:2]
+        small = resize_mask(mask, snap((size[0] * reduction, size[1] * reduction), 1))
+        same = cv2.compare(resize_mask(small, size), mask, cv2.CMP_EQ) > 0
+        kept += np.bincount(mask[same], minlength=VOID + 1)
+        total += np.bincount(mask.ravel(), minlength=VOID + 1)
+    shown = total[:VOID] > 0
+    return float(np.mean(kept[:VOID][shown] / total[:VOID][shown])) if shown.any() else 1.0

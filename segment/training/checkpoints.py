@@ -1,0 +1,81 @@
+"""Writing best.ckpt and last.ckpt so that a fault at any moment loses neither."""
+
+import io
+import os
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+
+from segment.core.errors import require
+from segment.core.files import atomic
+from segment.models.checkpoint import read_checkpoint
+from segment.training.clock import Clock
+from segment.training.history import DIVERGED
+from segment.training.signals import Interrupted
+
+SCORE_KEY, FINISHED_KEY = "segment_score", "segment_finished"
+LONGEST_GAP = 300.0
+"""The most seconds of training between two writes of last.ckpt."""
+SHORTEST_GAP = 15.0
+"""Under minutes=, quicker epochs are not each saved: the writing would eat the budget."""
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()  # torch.save to a file would hide a full disk behind its own error
+        torch.save(checkpoint, content)
+        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+            file.write(content.getbuffer())
+            file.flush()
+            os.fsync(file.fileno())
+
+
+class Checkpoints(Callback):
+    def __init__(self, folder: Path, clock: Clock, monitor: str) -> None:
+        self.best, self.last = folder / "best.ckpt", folder / "last.ckpt"
+        self.clock, self.monitor = clock, monitor
+        # best.ckpt may be newer than the last.ckpt that a run resumes from, so it holds the score.
+        self.best_score = read_checkpoint(self.best)[0][SCORE_KEY] if self.best.exists() else -inf
+
+    def on_train_start(self, *_: Any) -> None:
+        self._saved = self.clock.seconds
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        epoch_ends = self.clock.position.batch >= trainer.num_training_batches
+        if not (epoch_ends or trainer.should_stop):
+            self._save_last(trainer, LONGEST_GAP)
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        score = module.scores[f"val_{self.monitor}"] * (-1 if self.monitor == "loss" else 1)
+        if score > self.best_score:
+            self.best_score = score
+            self._save(trainer, self.best, weights_only=True)
+
+    def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
+        self._save_last(trainer, 0 if self.clock.epochs or self.clock.finished else SHORTEST_GAP)
+
+    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
+        """A SIGTERM to the whole process group takes the loader's workers before the step ends."""
+        if self.clock.stop_request.made and "DataLoader worker" in str(exception):
+            if trainer.world_size == 1:
+                self._save(trainer, self.last)
+            raise Interrupted from exception
+
+    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update({SCORE_KEY: self.best_score, FINISHED_KEY: self.clock.finished})
+
+    def _save_last(self, trainer: Trainer, gap: float) -> None:
+        if self.clock.interrupted or self.clock.seconds - self._saved >= gap:
+            self._save(trainer, self.last)
+            self._saved = self.clock.seconds
+        if self.clock.interrupted:
+            raise Interrupted
+
+    def _save(self, trainer: Trainer, path: Path, weights_only: bool = False) -> None:
+        tensors = trainer.lightning_module.state_dict().values()
+        require(all(tensor.float().sum().isfinite() for tensor in tensors), DIVERGED)
+        trainer.save_checkpoint(path, weights_only=weights_only)

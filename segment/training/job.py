@@ -1,0 +1,194 @@
+"""From a config to all that a trainer needs: data, network, model card and cached features."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+
+from segment.core.card import ModelCard
+from segment.core.errors import require
+from segment.core.files import digest, write_text
+from segment.core.targets import build
+from segment.data.datamodule import SegmentationData
+from segment.data.dataset import Dataset
+from segment.data.features import CachedFeatures
+from segment.data.framing import choose_preprocessing
+from segment.data.opening import open_dataset, reopen_dataset
+from segment.data.transforms import Augmentation
+from segment.data.views import MemoryCache, Views
+from segment.models.checkpoint import model_state, network_of, read_checkpoint
+from segment.models.devices import pick_device, pick_dtype
+from segment.models.segmenter import HasFrozenEncoder, Segmenter
+from segment.models.weights import load_earlier, load_pretrained
+from segment.training.losses import CombinedLoss
+from segment.training.module import Objective, SegmentationModule
+from segment.training.record import CARD_FILE, RunRecord, last_checkpoint, versions
+
+log = logging.getLogger(__name__)
+
+PRELOAD_SHARE, FEATURE_SHARE = 0.25, 0.55
+"""The most of minutes= that goes to decoding ahead, and to caching features."""
+VIEWS_WITHOUT_BUDGET, MOST_VIEWS = 4, 32
+
+
+@dataclass(frozen=True)
+class Job:
+    config: dict[str, Any]
+    folder: Path
+    module: SegmentationModule
+    data: SegmentationData
+    seconds: float
+    """What the preparation is charged against minutes=."""
+
+
+def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
+    """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
+    device = pick_device(config["trainer"]["accelerator"])
+    dtype = pick_dtype(config["precision"], device)
+    augmentation, recipe = Augmentation(**config["augment"]), config["model"]["recipe"]
+    resuming = any(folder.glob("checkpoints/*.ckpt"))
+    model, card, dataset = _reopen(config, folder) if resuming else _start(config, folder)
+    loss = CombinedLoss(config["loss"], dataset.pixels("train"))
+    objective = Objective(loss, recipe["loss_stride"], config["optimizer"])
+    settings = config["data"]
+    views = Views(
+        dataset, card.preprocessing, augmentation, MemoryCache(settings["cache_gb"] * 1e9)
+    )
+    batch_size = (
+        recipe["batch_size"] if settings["batch_size"] == "auto" else settings["batch_size"]
+    )
+    data = SegmentationData(views, batch_size, settings["workers"], config["seed"])
+    log.info(
+        "Training on %dx%d windows (resize %s, zoom %g) in batches of %d, in %s on %s.",
+        *card.preprocessing.size,
+        card.preprocessing.resize,
+        card.preprocessing.zoom,
+        batch_size,
+        str(dtype).removeprefix("torch."),
+        device.type,
+    )
+    start = perf_counter()
+    data.preload(PRELOAD_SHARE * _budget(config))
+    seconds = perf_counter() - start
+    if isinstance(model.network, HasFrozenEncoder):
+        data.features = _cache_features(config, data, model, device, dtype, record)
+        seconds += data.features.seconds
+    return Job(config, folder, SegmentationModule(model, card, objective), data, seconds)
+
+
+def unchanged_dataset(config: dict[str, Any], folder: Path) -> tuple[Dataset, ModelCard]:
+    card = ModelCard.from_json((folder / CARD_FILE).read_text("utf-8"), folder / CARD_FILE)
+    settings = card.data["settings"] | {"root": config["data"]["root"]}
+    dataset, changes = reopen_dataset(card, settings, trust=True)
+    require(
+        not changes,
+        f"The data has changed since the run in {folder} began. {' '.join(changes)}\n"
+        f"Restore it, or start a new run on the data as it is now with init_from={folder}.",
+    )
+    return dataset, card
+
+
+def _start(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, Dataset]:
+    earlier = read_checkpoint(config["init_from"]) if config["init_from"] else None
+    dataset = open_dataset(config["data"], earlier=earlier and earlier[1])
+    model = _initial_model(config, dataset, earlier)
+    card = ModelCard(
+        network_of(config["model"]),
+        dataset.labels,
+        choose_preprocessing(dataset, config["data"], config["model"]["recipe"], model.multiple),
+        dataset.record(),
+        {"precision": config["precision"], "seed": config["seed"], "versions": versions()},
+    )
+    write_text(folder / CARD_FILE, card.to_json())
+    dataset.write_lists(folder)
+    return model, card, dataset
+
+
+def _reopen(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, Dataset]:
+    dataset, card = unchanged_dataset(config, folder)
+    last = last_checkpoint(folder)
+    if last is None:
+        earlier = read_checkpoint(config["init_from"]) if config["init_from"] else None
+        return _initial_model(config, dataset, earlier), card, dataset
+    model = Segmenter(build(network_of(config["model"]), num_classes=len(card.labels)))
+    model.load_state_dict(model_state(read_checkpoint(last)[0]))
+    return model, card, dataset
+
+
+def _initial_model(
+    config: dict[str, Any], dataset: Dataset, earlier: tuple[dict[str, Any], ModelCard] | None
+) -> Segmenter:
+    torch.manual_seed(config["seed"])
+    network = network_of(config["model"])
+    model = Segmenter(build(network, num_classes=len(dataset.labels)))
+    if earlier:
+        content, card = earlier
+        names = [(n["_target_"], n.get("name"), n.get("encoder")) for n in (card.network, network)]
+        require(
+            names[0] == names[1],
+            f"init_from={config['init_from']} holds another network: {card.network}. "
+            "Give the model= that it was trained with.",
+        )
+        load_earlier(model, dataset.labels, model_state(content), card.labels)
+    elif config["model"]["weights"] is not None:
+        load_pretrained(model.network, config["model"]["weights"])
+    return model
+
+
+def _budget(config: dict[str, Any]) -> float:
+    return 60 * config["minutes"] if config["minutes"] else inf
+
+
+def _cache_features(
+    config: dict[str, Any],
+    data: SegmentationData,
+    model: Segmenter,
+    device: torch.device,
+    dtype: torch.dtype,
+    record: RunRecord,
+) -> CachedFeatures:
+    @torch.no_grad()
+    def encode(image: np.ndarray) -> torch.Tensor:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            return model.encode(torch.from_numpy(image)[None].to(device))[0].to("cpu", dtype)
+
+    cache = CachedFeatures(data.views, _encoder_digest(config, model, device, dtype))
+    items, views = data.train_items, config["features"]["views"]
+    seconds, disk = FEATURE_SHARE * _budget(config), config["features"]["disk_gb"] * 1e9
+    if views == "auto":
+        views = MOST_VIEWS if config["minutes"] else VIEWS_WITHOUT_BUDGET
+    most = views * len(items)
+    if record.content.get("cached_views"):  # a resumed run must draw from the same views
+        most, seconds = record.content["cached_views"], inf
+    model.eval().to(device)
+    cache.cache_training(items, encode, most, seconds, disk)
+    if data.views.preprocessing.resize != "native":  # where it is, validation tiles the image
+        cache.cache_validation(data.val_items, encode)
+    model.train().cpu()
+    cache.evict_others(disk)
+    record.update(cached_views=cache.count)
+    log.info(
+        "Cached the features of %.1f augmented views an image, which counts as %.0f s.",
+        cache.count / len(items),
+        cache.seconds,
+    )
+    return cache
+
+
+def _encoder_digest(
+    config: dict[str, Any], model: Segmenter, device: torch.device, dtype: torch.dtype
+) -> str:
+    """All that the features depend on, apart from the image."""
+    frozen = hashlib.sha256()
+    for tensor in (model.mean, model.std, *model.parameters()):
+        if not tensor.requires_grad:
+            frozen.update(tensor.detach().contiguous().numpy().data)
+    head_only = getattr(model.network, "head_arguments", ())
+    network = {k: v for k, v in network_of(config["model"]).items() if k not in head_only}
+    return digest(frozen.hexdigest(), network, device.type, str(dtype), versions())

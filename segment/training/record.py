@@ -1,0 +1,51 @@
+"""A run folder's own files: run.json, which says how the run stands, and where the rest lie."""
+
+import os
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from segment.core.files import read_json, write_json, write_text
+
+CARD_FILE = "card.json"
+WRITES = ("config.yaml", "run.json", CARD_FILE, "train.txt", "val.txt", "checkpoints", "logs")
+
+
+class RunRecord:
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "run.json"
+        self.content: dict[str, Any] = read_json(self.file) if self.file.exists() else {}
+
+    def update(self, **facts: Any) -> None:
+        self.content |= facts
+        write_json(self.file, self.content)
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> None:
+    portable = config | {"output": None, "resume": None}  # the folder may move
+    write_text(
+        folder / "config.yaml", yaml.safe_dump(portable, sort_keys=False, allow_unicode=True)
+    )
+
+
+def last_checkpoint(folder: Path) -> Path | None:
+    file = folder / "checkpoints" / "last.ckpt"
+    return file if file.exists() else None
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = ("segment", "torch", "torchvision", "timm", "lightning", "albumentations")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}
+
+
+def hardware(accelerator: str) -> str:
+    import torch
+
+    if accelerator != "cpu" and torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{platform.machine()} CPU, {torch.get_num_threads()} of {os.cpu_count()} cores"
