@@ -1,6 +1,5 @@
 """`python -m segment.evaluate`: score a model on a split, and report where it fails."""
 
-import shlex
 from pathlib import Path
 
 from segment.cli.command import Invocation, run
@@ -35,7 +34,7 @@ def evaluate(invocation: Invocation) -> Path:
     has_run = model.parent.name == "checkpoints" and (run_folder / "run.json").exists()
     about = (read_json(run_folder / "run.json") if has_run else {}) | {
         "subject": f"{config['checkpoint']} on {config['split']}",
-        "evaluation": shlex.join(["python", "-m", "segment.evaluate", *invocation.overrides]),
+        "evaluation": " ".join(["python -m segment.evaluate", *invocation.overrides]),
     }
     with claim(config["output"], "evaluate", WRITES) as folder:
         metrics = write_evaluation(

@@ -75,8 +75,8 @@ def _score(
         results = []
         for item, sample, prediction in zip(batch, samples, predictions, strict=True):
             measures = measure(sample.mask, prediction.indices, prediction.logits)
-            example = Example.of(item.name, measures.scores, sample, prediction.indices)
-            results.append((measures, example))
+            example = Example(item.name, measures.scores, *sample, prediction.indices)
+            results.append((measures, example.thumbnail()))
         return results
 
     sheet, examples = ScoreSheet(dataset.labels, items), Examples(len(items))

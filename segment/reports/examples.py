@@ -1,14 +1,13 @@
 """The few images that a report shows, kept as thumbnails while all of them go by."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, isnan
 from typing import Self
 
 import numpy as np
 
 from segment.core.geometry import resize_mask, resize_photo, snap
-from segment.data.dataset import Sample
 from segment.scoring.sheet import ImageScores
 
 THUMBNAIL_SIDE = 320
@@ -23,13 +22,12 @@ class Example:
     truth: np.ndarray
     predicted: np.ndarray
 
-    @classmethod
-    def of(cls, name: str, scores: ImageScores, sample: Sample, predicted: np.ndarray) -> Self:
-        height, width = predicted.shape
-        scale = min(1, THUMBNAIL_SIDE / max(height, width))
+    def thumbnail(self, *, enlarge: bool = False) -> Self:
+        height, width = self.truth.shape
+        scale = THUMBNAIL_SIDE / max(height, width, 0 if enlarge else THUMBNAIL_SIDE)
         size = snap((height * scale, width * scale), 1)
-        masks = (resize_mask(mask, size) for mask in (sample.mask, predicted))
-        return cls(name, scores, resize_photo(sample.image, size), *masks)
+        truth, predicted = resize_mask(self.truth, size), resize_mask(self.predicted, size)
+        return replace(self, photo=resize_photo(self.photo, size), truth=truth, predicted=predicted)
 
 
 class Examples:

@@ -42,8 +42,7 @@ class Board:
         return [self._row(rank, standing) for rank, standing in enumerate(self.standings, 1)]
 
     def header(self) -> list[str]:
-        scores = ["runs", "mIoU", "against the best (95%)", "verdict", "training", "best run"]
-        return ["#", *self.keys, *scores]
+        return ["#", "mIoU", *self.keys, "runs", "against the best (95%)", "verdict", "training"]
 
     def charts(self) -> dict[str, str | None]:
         colours = zip(self.standings, chain(COLOURS, repeat(GREY)), strict=False)
@@ -67,13 +66,12 @@ class Board:
         difference = "" if standing.difference is None else f"{standing.difference:+.3f}"
         return [
             str(rank),
+            score(variant.miou) + ("" if variant.spread is None else f" ± {variant.spread:.3f}"),
             *(setting(settings[key]) if key in settings else "" for key in self.keys),
             str(len(variant.runs)),
-            score(variant.miou) + ("" if variant.spread is None else f" ± {variant.spread:.3f}"),
             difference + (f" ({interval.low:+.3f} to {interval.high:+.3f})" if interval else ""),
             standing.verdict,
             duration(variant.train_seconds),
-            variant.best_run.name,
         ]
 
 

@@ -57,7 +57,7 @@ def duration(seconds: float | None) -> str:
     if seconds is None or isnan(seconds):
         return "-"
     if seconds < 100:
-        return f"{seconds:.0f} s"
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 

@@ -83,6 +83,7 @@ def _confusion(matrix: np.ndarray, labels: Labels) -> dict[str, Any]:
 
 
 def _panels(example: Example, labels: Labels) -> dict[str, Any]:
+    example = example.thumbnail(enlarge=True)  # or JPEG would smear a small image's errors
     errors, focus, other_errors = pictures.error_map(example)
     areas = np.bincount(np.append(example.truth, example.predicted))
     classes = np.argsort(-areas, stable=True)[: np.count_nonzero(areas)]

@@ -9,7 +9,7 @@ from PIL import Image
 from reports.staged import Page, evaluate, sample, stripe
 
 from segment.core.labels import VOID, Labels
-from segment.data.dataset import Item, Sample
+from segment.data.dataset import Item
 from segment.reports import pictures
 from segment.reports.evaluation import WRITES, summary
 from segment.reports.examples import Example, Examples
@@ -56,7 +56,7 @@ def test_the_figure_has_image_truth_and_prediction_for_eight_samples(tmp_path):
 
 def test_the_error_map_tells_false_positives_from_false_negatives():
     truth, predicted = np.uint8([[[0, 2, 2, 1, 2, VOID]], [[2, 0, 1, 0, 2, 1]]])
-    example = Example.of("", ImageScores(0, 0, 0), sample(truth, predicted), predicted)
+    example = Example("", ImageScores(0, 0, 0), *sample(truth, predicted), predicted)
     picture, focus, other_errors = pictures.error_map(example)
     assert (focus, other_errors) == (2, True)
     *wrong, right, void = map(tuple, picture[0].tolist())
@@ -111,7 +111,7 @@ def test_noise_in_255_classes_stays_under_10_mb(tmp_path):
         photo = random.integers(0, 2, (320, 320, 3), np.uint8) * 255
         measures = measure(truth, predicted, random.random((4, 4, 255)))
         sheet.add(position, measures)
-        examples.offer(position, Example.of("", measures.scores, Sample(photo, truth), predicted))
+        examples.offer(position, Example("", measures.scores, photo, truth, predicted))
     metrics = sheet.metrics() | {"warnings": []}
     write_run_page(tmp_path / "report.html", sheet, metrics, examples, [], {"scoring_seconds": 1})
     assert len(Page(tmp_path).sources) == 18 * 4
@@ -120,7 +120,7 @@ def test_noise_in_255_classes_stays_under_10_mb(tmp_path):
 
 def test_only_a_few_small_thumbnails_are_kept():
     examples, large = Examples(2000), sample(stripe(5, 700), stripe(5, 700))
-    thumbnail = Example.of("", ImageScores(0, 0, 0), large, large.mask)
+    thumbnail = Example("", ImageScores(0, 0, 0), *large, large.mask).thumbnail()
     assert thumbnail.photo.shape == (320, 320, 3)
     for position, values in enumerate(np.random.default_rng(0).random((2000, 3))):
         examples.offer(position, replace(thumbnail, name="kept?", scores=ImageScores(*values)))
