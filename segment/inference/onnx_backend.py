@@ -26,7 +26,7 @@ class OnnxBackend(Backend):
         self._thread = threading.local()
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        session = self.session()
+        session = self.session(getattr(self._thread, "cores", self.cores) if self.on_cpu else 1)
         try:
             return session.run([OUTPUT], {INPUT: images})[0]
         except Exception as error:  # ONNX Runtime's errors share no other base
@@ -43,12 +43,11 @@ class OnnxBackend(Backend):
     def use_cores(self, count: int) -> None:
         self._thread.cores = count
 
-    def session(self) -> ort.InferenceSession:
+    def session(self, cores: int) -> ort.InferenceSession:
         """A session's thread count is fixed, so there is one for each count in use."""
-        cores = getattr(self._thread, "cores", self.cores) if self.on_cpu else 1
         with self._opening:
             if cores not in self._sessions:
-                self._sessions = {cores: self._open(cores)}
+                self._sessions[cores] = self._open(cores)
             return self._sessions[cores]
 
     def _open(self, cores: int) -> ort.InferenceSession:
@@ -68,7 +67,7 @@ def open_export(path: Path, device: str, precision: str) -> tuple[OnnxBackend, M
     ort.disable_telemetry_events()
     backend = OnnxBackend(path, device)
     try:
-        metadata = backend.session().get_modelmeta().custom_metadata_map
+        metadata = backend.session(1).get_modelmeta().custom_metadata_map
     except Exception as error:
         raise UserError(f"{path} is not a whole ONNX model. Export it again. ({error})") from error
     require(CARD_KEY in metadata, f"{path} has no model card: segment.export did not write it.")
