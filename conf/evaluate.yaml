@@ -1,10 +1,11 @@
 defaults:
   - command
   - inference
+  - precision: auto # Hydra takes precision= for the config group of that name
   - data: shapes # stands for the run's own data: only what is typed is used
   - _self_
 
-split: val # a split's name or a list file
+split: val # a split's name, all, or a list file
 
 hydra:
   help:

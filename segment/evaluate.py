@@ -1,18 +1,24 @@
 """`python -m segment.evaluate`: score a model on a split, and report where it fails."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from segment.cli.command import Invocation, run
-from segment.core.card import find_model
+from segment.core.card import ModelCard, find_model
 from segment.core.errors import require
 from segment.core.files import read_json
 from segment.core.outputs import claim
 from segment.inference.options import Options
 
+if TYPE_CHECKING:
+    from segment.data.dataset import Dataset, Item
+
 
 def evaluate(invocation: Invocation) -> Path:
     config = invocation.config
-    Options.from_config(config)
+    Options.from_config(config)  # refuses a mistake before the slow imports
     model = find_model(config["checkpoint"])
 
     from segment.data.opening import reopen_dataset
@@ -27,28 +33,42 @@ def evaluate(invocation: Invocation) -> Path:
     )
     settings = invocation.layered("data", card.data.get("settings", {}))
     dataset, changes = reopen_dataset(card, settings, trust=config["trust"])
-    items = dataset.items(str(config["split"]))
-    require(items, f"split={config['split']} has no images. Choose another.")
+    items = dataset.items(config["split"])
+    warnings = [*_trained_on(card, dataset, items), *changes]
 
-    run_folder = model.resolve().parent.parent
-    has_run = model.parent.name == "checkpoints" and (run_folder / "run.json").exists()
-    about = (read_json(run_folder / "run.json") if has_run else {}) | {
-        "subject": f"{config['checkpoint']} on {config['split']}",
+    training = _run_folder(model)
+    about = (read_json(training / "run.json") if training else {}) | {
+        "subject": f"{config['checkpoint']} on split {config['split']}",
         "evaluation": " ".join(["python -m segment.evaluate", *invocation.overrides]),
     }
     with claim(config["output"], "evaluate", WRITES) as folder:
         metrics = write_evaluation(
-            predictor,
-            dataset,
-            items,
-            folder,
-            about,
-            run=run_folder if has_run else None,
-            warnings=changes,
+            predictor, dataset, items, folder, about, run=training, warnings=warnings
         )
     print(summary(metrics))
-    print(f"Wrote {', '.join(WRITES)} to {folder}")
+    print(f"Wrote {folder}: {', '.join(WRITES)}.")
     return folder
+
+
+def _run_folder(model: Path) -> Path | None:
+    checkpoints = model.resolve().parent
+    in_run = checkpoints.name == "checkpoints" and (checkpoints.parent / "run.json").exists()
+    return checkpoints.parent if in_run else None
+
+
+def _trained_on(card: ModelCard, dataset: Dataset, items: list[Item]) -> list[str]:
+    from segment.data.history import seen_before
+    from segment.data.record import Record
+
+    record = Record.from_json(card.data)
+    entries = [dataset.entries[item.name] for item in items]
+    seen = seen_before(entries, record.train + record.ancestors)
+    if not seen:
+        return []
+    return [
+        f"The model was trained on {len(seen):,} of these {len(items):,} images, or on copies of "
+        "them, so these scores overstate how it does on new images."
+    ]
 
 
 if __name__ == "__main__":
