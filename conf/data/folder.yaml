@@ -1,5 +1,5 @@
 # Any layout that docs/data.md shows. The other data configs build on this one.
-root: ???
+root: null
 images: null # the photos' folder, if it has no usual name; may be relative to root
 masks: null # the masks' or annotations' folder, or a COCO file; may be relative to root
 layout: null # {_target_: ...} of a function that lists a layout of your own
@@ -11,11 +11,12 @@ map: null # {id or name: id, name or void}, to merge or void classes
 keep: null # keep these classes against background, on the images that show them
 ignore_index: auto # the void id, or null for none; auto is 255, unless masks are 0 and 255
 binary: false # every id but 0 is foreground
-encoding: auto # of the masks: ids, palette, colours, nonzero, threshold or alpha
+encoding: auto # of the masks: ids, greys, colours, nonzero, threshold or alpha
 white: auto # the level that is white in photos of more than 8 bits
+exif: true # turn photos upright as viewers do
 
 train_split: null # a split's name or a list file; default: the data's own, or automatic
-val_split: null
+val_split: null # the same, or auto to split the data anew
 val_ratio: 0.1 # of the automatic split
 split_seed: 0
 folds: null # split into this many folds, and validate on number `fold`, from 0

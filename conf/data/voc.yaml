@@ -2,5 +2,5 @@
 # or put a labelmap.txt in the folder.
 defaults: [folder, _self_]
 
-layout:
-  _target_: segment.data.layouts.voc.voc
+images: JPEGImages
+masks: SegmentationClass

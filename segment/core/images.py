@@ -93,7 +93,7 @@ def stored_pixels(image: Image.Image) -> np.ndarray:
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, once the pixels are read (Pillow turns a TIFF as it loads it)."""
     tag = image.getexif().get(ExifTags.Base.Orientation)
-    return tag if tag in range(1, 9) else UPRIGHT
+    return tag if isinstance(tag, int) and 1 <= tag <= 8 else UPRIGHT
 
 
 def turn(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:

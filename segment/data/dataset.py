@@ -1,16 +1,27 @@
 """A data set as the rest of the program sees it, whatever its layout on disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
+from segment.core.errors import UserError, choices, require
 from segment.core.files import write_text
 from segment.core.geometry import Size
-from segment.core.images import read_photo
-from segment.core.labels import Labels
+from segment.core.images import open_image, stored_pixels, to_8_bits, turn
+from segment.core.labels import VOID, Labels
+from segment.data.classes import ClassMap
+from segment.data.encoding import Encoding
+from segment.data.findings import Findings
+from segment.data.layouts import Pair
+from segment.data.layouts.tree import SPLITS
+from segment.data.masks import Shade
+from segment.data.record import Record, Trace
+from segment.data.settings import Settings
+from segment.data.split_lists import UNKNOWN_IDS, Catalogue, find_list
+from segment.data.survey import Facts, load_mask
 
 
 class Sample(NamedTuple):
@@ -20,7 +31,7 @@ class Sample(NamedTuple):
     """HxW uint8 class indices, with VOID where nothing is labelled."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Item:
     """One audited photo and its mask."""
 
@@ -29,29 +40,96 @@ class Item:
     size: Size
     photo_digest: str
     mask_digest: str
+    """Changes with the file, and with the classes that it is read as."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry(Item):
+    """An item with all that the audit learnt of it, for this package's own use."""
+
+    pair: Pair = field(compare=False, repr=False)
+    facts: Facts = field(compare=False, repr=False)
+    classes: bytes = field(compare=False, repr=False)
+    """The class index, or VOID, of each of the mask's shades."""
+
+    def pixels(self) -> np.ndarray:
+        """How many pixels hold each of the 256 values of a mask."""
+        counts = self.facts.counts or [self.size[0] * self.size[1]]
+        return np.bincount(list(self.classes), counts, VOID + 1).astype(np.int64)
+
+    def trace(self) -> Trace:
+        return Trace(self.photo_digest, self.facts.mask_digest, self.facts.fingerprint)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """From what mask files hold to class indices."""
+
+    encoding: Encoding
+    classes: ClassMap
+
+    def index_of(self, shade: Shade) -> int | None:
+        number = self.encoding.id_of(shade)
+        return None if number is None else self.classes.index.get(number)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    labels: Labels
-    splits: dict[str, list[Item]]
-    """Always `train` and `val`, and whatever others the data has."""
+    sides: dict[str, list[Entry]]
+    """Always `train` and `val`, and whatever other splits the data has."""
     white: int | None
     """The level that is white in photos of more than 8 bits."""
-    settings: dict[str, Any]
+    entries: dict[str, Entry]
+    """By name, and also those that are in no split."""
+    decoder: Decoder
+    settings: Settings
+    config: dict[str, Any]
+    """The `data` config, with the root that it came to."""
+    ancestors: tuple[Trace, ...] = ()
+    """The photos that earlier models in this line trained on."""
+
+    @property
+    def labels(self) -> Labels:
+        return self.decoder.classes.labels
+
+    @cached_property
+    def splits(self) -> dict[str, list[Item]]:
+        return {split: list(entries) for split, entries in self.sides.items()}
+
+    def in_use(self) -> list[Entry]:
+        """Those of training and validation, each once."""
+        return list(dict.fromkeys(self.sides["train"] + self.sides["val"]))
 
     def read(self, item: Item) -> Sample:
-        root = Path(self.settings["root"])
-        mask = np.array(Image.open(root / "masks" / f"{item.name}.png"))
-        return Sample(read_photo(root / "images" / f"{item.name}.jpg"), mask)
+        entry = self.entries[item.name]
+        with open_image(entry.pair.photo) as photo:
+            image = turn(to_8_bits(stored_pixels(photo), self.white), entry.facts.orientation)
+        if entry.pair.mask is None:
+            return Sample(image, np.full(image.shape[:2], entry.classes[0], np.uint8))
+        mask = load_mask(entry.pair, self.settings.exif)
+        require(
+            tuple(mask.shades) == entry.facts.shades and image.shape[:2] == mask.size,
+            f"{entry.pair.photo} or its mask changed after the data was checked. Start again.",
+        )
+        return Sample(image, mask.paint(list(entry.classes)))
 
     def pixels(self, split: str) -> np.ndarray:
         """How many pixels each class has in `split`."""
-        masks = (self.read(item).mask.ravel() for item in self.splits[split])
-        return np.sum([np.bincount(m, minlength=256) for m in masks], 0)[: len(self.labels)]
+        return self.histogram(split)[: len(self.labels)]
 
-    def items(self, split: str) -> list[Item]:
-        return self.splits[split]
+    def histogram(self, split: str) -> np.ndarray:
+        """How many pixels hold each of the 256 values of a mask in `split`."""
+        return sum((entry.pixels() for entry in self.sides[split]), np.zeros(VOID + 1, np.int64))
+
+    def items(self, split: Path | str) -> list[Item]:
+        """The items of a named split, of `all`, or of a list file."""
+        source = str(split)
+        named: dict[str, list[Item]] = {"all": list(self.entries.values()), **self.splits}
+        items = named.get(SPLITS.get(source, source))
+        if items is None:
+            items = self._listed(source, valid=[name for name in named if named[name]])
+        require(items, f"split={split} holds no images. With split=all, every image is used.")
+        return items
 
     def write_lists(self, folder: Path) -> None:
         for split in ("train", "val"):
@@ -59,4 +137,17 @@ class Dataset:
 
     def record(self) -> dict[str, Any]:
         """What a model card keeps, to find this data again and to tell what has changed."""
-        return {"settings": self.settings}
+        train, val = (tuple(entry.trace() for entry in self.sides[s]) for s in ("train", "val"))
+        return Record(self.config, self.decoder.encoding, train, val, self.ancestors).to_json()
+
+    def _listed(self, source: str, valid: list[str]) -> list[Item]:
+        file = find_list(source, self.settings.root)
+        if file is None:
+            raise UserError(
+                f"split={source} is neither a split nor a list file. {choices(source, valid)}"
+            )
+        names, unknown = Catalogue([e.pair for e in self.entries.values()]).read_list(file)
+        findings = Findings()
+        findings.error(UNKNOWN_IDS, unknown)
+        findings.raise_errors()
+        return [self.entries[name] for name in names]

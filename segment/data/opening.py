@@ -1,35 +1,218 @@
-"""From the `data` config to a Dataset."""
+"""From the `data` config to a Dataset, by way of the audit."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from segment.core.card import ModelCard
-from segment.core.files import cache_folder, digest
-from segment.core.images import list_images, read_photo
-from segment.core.labels import Labels
-from segment.data.dataset import Dataset, Item
-from segment.data.shapes import write_shapes
+from segment.core.errors import require
+from segment.core.labels import VOID
+from segment.data.contents import Contents
+from segment.data.dataset import Dataset, Decoder, Entry
+from segment.data.findings import Findings
+from segment.data.history import changes_since, in_labels, seen_before
+from segment.data.location import locate
+from segment.data.record import Record, Trace
+from segment.data.review import review
+from segment.data.settings import Settings
+from segment.data.splitting import split_items
+
+log = logging.getLogger(__name__)
+
+_SPLIT_KEYS = ("train_split", "val_split", "val_ratio", "split_seed", "folds", "fold", "group")
+_SOURCE_KEYS = ("images", "masks", "download", "count", "image_size")
+_ENCODING_KEYS = ("encoding", "ignore_index", "colours")
+
+
+@dataclass(frozen=True)
+class Audit:
+    settings: Settings
+    findings: Findings
+    dataset: Dataset | None
+    """What can be read despite the errors, if anything."""
+
+    def accept(self, *, quietly: bool = False) -> Dataset:
+        """Say how the data is read and what is doubtful, and refuse it if it has errors."""
+        if not quietly:
+            self._log()
+        self.findings.raise_errors()
+        assert self.dataset
+        return self.dataset
+
+    def _log(self) -> None:
+        if self.dataset:
+            sizes = ", ".join(f"{len(items)} {name}" for name, items in self.dataset.splits.items())
+            classes, white = len(self.dataset.labels), self.dataset.white
+            log.info("Data: %s pairs and %d classes in %s", sizes, classes, self.settings.root)
+            log.info("Mask encoding: %s", self.dataset.decoder.encoding)
+            if white:
+                log.info("In photos of more than 8 bits, level %d is white", white)
+        for warning in self.findings.warnings:
+            log.warning("Warning: %s", warning.text(limit=5))
 
 
 def open_dataset(settings: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Dataset:
-    if settings["root"] is None:
-        root = cache_folder("plain", digest(settings["count"], settings["image_size"]))
-        if not root.exists():
-            write_shapes(root, settings["count"], 0, tuple(settings["image_size"]))
-    else:
-        root = Path(settings["root"]).resolve()
-    items = [
-        Item(p.stem, read_photo(p).shape[:2], digest(p.stem), digest(p.stem))
-        for p in list_images(root / "images")
-    ]
-    labels = Labels.of((root / "classes.txt").read_text().split())
-    cut = max(1, len(items) // 10)
-    splits = {"train": items[cut:], "val": items[:cut]}
-    return Dataset(labels, splits, None, {**settings, "root": str(root)})
+    """Data to train on. Nothing that `earlier` or its ancestors trained on is validated on."""
+    return audit(settings, earlier=earlier).accept()
+
+
+def audit(config: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Audit:
+    config = locate(config)
+    settings, findings = Settings.of(config), Findings()
+    past = Record.from_json(earlier.data) if earlier else Record()
+    ancestors = tuple(dict.fromkeys(past.ancestors + past.train))
+    dataset = None
+    with findings.collecting():
+        contents = Contents.read(settings, findings)
+        encoding = contents.choose_encoding()
+        decoder = Decoder(encoding, contents.map_classes(encoding))
+        entries = contents.entries(decoder)
+        splits = _planned(contents, entries, ancestors)
+        if contents.plan.val is None and (len(splits["train"]) > 1 or not findings.errors):
+            splits |= _automatic(splits["train"], contents, ancestors, past.val)
+        dataset = Dataset(splits, contents.white(), entries, decoder, settings, config, ancestors)
+        if not findings.errors:
+            _require_trainable(dataset)
+        review(dataset, findings)
+    return Audit(settings, findings, dataset)
 
 
 def reopen_dataset(
     card: ModelCard, settings: Mapping[str, Any], *, trust: bool = False
 ) -> tuple[Dataset, list[str]]:
-    return open_dataset(settings), []
+    """The data in the card's labels, and sentences on what changed since it was trained on."""
+    past = Record.from_json(card.data)
+    settings = _harmless(settings, past, trust)
+    if all(settings.get(key) == past.settings.get(key) for key in _SOURCE_KEYS):
+        settings = {**settings, "root": settings.get("root") or past.settings.get("root")}
+    config = locate(settings)
+    current, findings = Settings.of(config), Findings()
+    dataset, changes = None, list[str]()
+    with findings.collecting():
+        dataset, changes = _reopen(card, past, config, findings)
+    return Audit(current, findings, dataset).accept(), changes
+
+
+def _harmless(settings: Mapping[str, Any], past: Record, trust: bool) -> Mapping[str, Any]:
+    """A model file may come from anyone: unasked, it runs no code and starts no download."""
+    require(
+        trust or not settings.get("layout"),
+        f"The data is read by outside code, {settings.get('layout')}. "
+        "If you trust it, give trust=true.",
+    )
+    # Our records never hold a download, so any other comes from the user's own config.
+    return {**settings, "download": None} if "download" in past.settings else settings
+
+
+def _reopen(
+    card: ModelCard, past: Record, config: dict[str, Any], findings: Findings
+) -> tuple[Dataset, list[str]]:
+    def unchanged(keys: Sequence[str]) -> bool:
+        return all(
+            json.dumps(config.get(key)) == json.dumps(past.settings.get(key)) for key in keys
+        )
+
+    settings = Settings.of(config)
+    same_split = unchanged(_SPLIT_KEYS) and bool(past.val)
+    contents = Contents.read(_without_lost_lists(settings) if same_split else settings, findings)
+    known = {trace.mask for trace in past.train + past.val}
+    used = [facts for pair, facts in contents.surveyed if pair.name in contents.in_use]
+    same_masks = bool(used) and all(facts.mask_digest in known for facts in used)
+    if past.encoding and same_masks and unchanged(_ENCODING_KEYS):
+        encoding = past.encoding
+    else:
+        encoding = contents.choose_encoding()
+    present = {encoding.id_of(shade) for _, facts in contents.surveyed for shade in facts.shades}
+    classes, changes = in_labels(
+        contents.map_classes(encoding),
+        card.labels,
+        {number for number in present if number is not None},
+        same_masks=same_masks and encoding == past.encoding and encoding.kind != "colours",
+    )
+    if past.encoding and encoding != past.encoding:
+        changes.append(f"The masks are now read as {encoding}, and were as {past.encoding}.")
+    decoder = Decoder(encoding, classes)
+    entries = contents.entries(decoder)
+    splits = _planned(contents, entries, past.ancestors)
+    if contents.plan.val is None and (same_split or not past.train):
+        splits |= _as_recorded(splits["train"], past)
+    elif contents.plan.val is None:
+        splits |= _automatic(splits["train"], contents, past.ancestors, ())
+    if past.settings and not unchanged(("map", "keep", "binary")):
+        changes.append("data.map, data.keep or data.binary changed, and with them the masks.")
+    changes += changes_since(past, splits["train"], splits["val"])
+    training = {item.trace() for item in splits["train"]}
+    ancestors = past.ancestors + tuple(trace for trace in past.train if trace not in training)
+    typed_white = settings.white != "auto"
+    white = contents.white() if typed_white else card.preprocessing.white or contents.white()
+    return Dataset(splits, white, entries, decoder, settings, config, ancestors), changes
+
+
+def _without_lost_lists(settings: Settings) -> Settings:
+    """The record knows the split by its photos, so a list file elsewhere may have gone."""
+    lists = [settings.root / name for name in (settings.train_split, settings.val_split) if name]
+    lost = any(not file.is_relative_to(settings.root) and not file.exists() for file in lists)
+    return replace(settings, train_split=None, val_split="auto") if lost else settings
+
+
+def _planned(
+    contents: Contents, entries: dict[str, Entry], ancestors: Sequence[Trace]
+) -> dict[str, list[Entry]]:
+    plan = contents.plan
+    splits = {
+        split: [entries[name] for name in names if name in entries]
+        for split, names in {"train": plan.train, "val": plan.val or [], **plan.others}.items()
+    }
+    seen = seen_before(splits["val"], ancestors)
+    contents.findings.warn(
+        "An earlier model (init_from) trained on these photos or on copies of them, so they are "
+        "dropped from validation.",
+        sorted(seen),
+    )
+    return splits | {"val": [item for item in splits["val"] if item.name not in seen]}
+
+
+def _automatic(
+    pool: list[Entry], contents: Contents, ancestors: Sequence[Trace], validated: Sequence[Trace]
+) -> dict[str, list[Entry]]:
+    require(pool, "No pair is left to train on. Check data.train_split and data.keep.")
+    digests = {trace.photo for trace in validated}
+    train, val = split_items(
+        pool,
+        contents.settings,
+        contents.findings,
+        trained=seen_before(pool, ancestors),
+        validated={item.name for item in pool if item.photo_digest in digests},
+    )
+    return {"train": train, "val": val}
+
+
+def _as_recorded(pool: list[Entry], past: Record) -> dict[str, list[Entry]]:
+    """The run's own validation photos; in other data, all that the model has not trained on."""
+    trained, validated = ({trace.photo for trace in side} for side in (past.train, past.val))
+    val = {item.name for item in pool if item.photo_digest in validated}
+    if not val or trained.isdisjoint(item.photo_digest for item in pool):
+        seen = seen_before(pool, past.train + past.ancestors)
+        val |= {item.name for item in pool if item.name not in seen}
+    return {
+        "train": [item for item in pool if item.name not in val],
+        "val": [item for item in pool if item.name in val],
+    }
+
+
+def _require_trainable(dataset: Dataset) -> None:
+    require(dataset.splits["train"], "No pair is left to train on. Check data.train_split.")
+    require(
+        dataset.splits["val"],
+        "No pair is left to validate on. Add photos that the model of init_from has not trained on."
+        if dataset.ancestors
+        else "No pair is left to validate on. Check data.val_split, or give data.val_split=auto.",
+    )
+    shown = {index for item in dataset.entries.values() for index in item.classes} - {VOID}
+    require(
+        len(shown) > 1,
+        f"The masks show only {len(shown)} class, read as {dataset.decoder.encoding}. "
+        "Check data.ignore_index, data.map and data.encoding.",
+    )

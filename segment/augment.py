@@ -1,0 +1,32 @@
+"""`python -m segment.augment`: write augmented copies of the training pairs as a data set."""
+
+from pathlib import Path
+
+from segment.cli.command import Invocation, run
+from segment.core.errors import require_number
+from segment.core.outputs import claim
+
+
+def augment(invocation: Invocation) -> Path:
+    config = invocation.config
+    require_number("copies", config["copies"], 1, whole=True)
+    require_number("seed", config["seed"], 0, whole=True)
+
+    from segment.data.augmenting import WRITES, write_augmented
+    from segment.data.opening import open_dataset
+    from segment.data.transforms import Augmentation
+
+    augmentation = Augmentation(**config["augment"])
+    dataset = open_dataset(config["data"])
+    with claim(config["output"], "augment", WRITES) as folder:
+        write_augmented(dataset, augmentation, config["copies"], config["seed"], folder)
+    train, val = config["copies"] * len(dataset.splits["train"]), len(dataset.splits["val"])
+    print(
+        f"Wrote {train} augmented training pairs and {val} untouched validation pairs to {folder}"
+    )
+    print("To train on them, give data=folder and that folder as data.root=.")
+    return folder
+
+
+if __name__ == "__main__":
+    run("augment", augment)

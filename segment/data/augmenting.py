@@ -1,0 +1,118 @@
+"""Writing augmented copies of a training split, as a data set of its own."""
+
+import csv
+import io
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from segment.core.errors import require
+from segment.core.files import atomic, write_text
+from segment.core.images import UPRIGHT, list_images
+from segment.core.labels import VOID, Labels
+from segment.data.copies import COPY_MARK
+from segment.data.dataset import Dataset, Entry, Sample
+from segment.data.remembered import THREADS
+
+WRITES = ("images", "masks", "classes.csv", "train.txt", "val.txt")
+
+Augment = Callable[[Sample, Sequence[int]], Sample]
+
+
+def write_augmented(
+    dataset: Dataset, augment: Augment, copies: int, seed: int, folder: Path
+) -> None:
+    """`copies` of each training pair, and the validation pairs as they are."""
+    require(
+        not any(
+            Path(entry.pair.photo).resolve().is_relative_to(folder.resolve() / "images")
+            for entry in dataset.entries.values()
+        ),
+        f"{folder} holds the data that is to be augmented. Choose another output=.",
+    )
+    _remove_earlier_result(folder)
+    train, val = dataset.sides["train"], dataset.sides["val"]
+    copied = [[f"train/{_flat(e)}{COPY_MARK}{n + 1}" for n in range(copies)] for e in train]
+    kept = [f"val/{_flat(entry)}" for entry in val]
+    # The lists come first, so that an interrupted run is refused for its missing files.
+    write_text(folder / "train.txt", "".join(f"{name}\n" for names in copied for name in names))
+    write_text(folder / "val.txt", "".join(f"{name}\n" for name in kept))
+    _write_classes(folder / "classes.csv", dataset.labels)
+
+    def multiply(place: int) -> None:
+        sample = dataset.read(train[place])
+        for copy, name in enumerate(copied[place]):
+            image, mask = augment(sample, (seed, copy, place))
+            _write_photo(folder / "images" / name, image, _is_jpeg(train[place]))
+            _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)
+
+    def keep(place: int) -> None:
+        entry, name = val[place], kept[place]
+        image, mask = dataset.read(entry)
+        source = Path(entry.pair.photo)
+        # A copy of the file would look different where our settings scale it or do not turn it.
+        turned = entry.facts.exif_doubt or entry.facts.orientation != UPRIGHT
+        if entry.facts.peak is None and not turned and dataset.settings.exif:
+            with atomic(folder / "images" / f"{name}{source.suffix}") as scratch:
+                shutil.copyfile(source, scratch)
+        else:
+            _write_photo(folder / "images" / name, image, jpeg=False)
+        _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)
+
+    for title, work, count in (("Augmenting", multiply, len(train)), ("Copying", keep, len(val))):
+        pool = ThreadPoolExecutor(THREADS)
+        try:
+            list(tqdm(pool.map(work, range(count)), title, count, unit="pair", delay=1))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _flat(entry: Entry) -> str:
+    return entry.name.replace("/", "~")
+
+
+def _is_jpeg(entry: Entry) -> bool:
+    return Path(entry.pair.photo).suffix.lower() in (".jpg", ".jpeg")
+
+
+def _remove_earlier_result(folder: Path) -> None:
+    """Only the files that an earlier run listed: it may have made more copies than this one."""
+    lists = [file for file in (folder / "train.txt", folder / "val.txt") if file.exists()]
+    ours = {name for file in lists for name in file.read_text("utf-8").splitlines()}
+    for part in (folder / "images", folder / "masks"):
+        for file in list_images(part):
+            if file.relative_to(part).with_suffix("").as_posix() in ours:
+                file.unlink()
+
+
+def _write_classes(path: Path, labels: Labels) -> None:
+    table = io.StringIO()
+    rows = zip(labels.ids, labels.names, strict=True)
+    csv.writer(table, lineterminator="\n").writerows([("id", "name"), *rows])
+    write_text(path, table.getvalue())
+
+
+def _write_photo(stem: Path, image: np.ndarray, jpeg: bool) -> None:
+    with atomic(stem.with_name(stem.name + (".jpg" if jpeg else ".png"))) as scratch:
+        Image.fromarray(image).save(scratch, quality=95, compress_level=1)
+
+
+def _write_mask(path: Path, mask: np.ndarray, labels: Labels) -> None:
+    """In the user's own ids: a palette PNG, or 16 bits where they leave no room for void."""
+    dtype = np.uint8 if max(labels.ids) < VOID else np.uint16
+    ids = np.full(VOID + 1, np.iinfo(dtype).max, dtype)
+    ids[: len(labels)] = labels.ids
+    image = Image.fromarray(ids[mask])
+    if dtype is np.uint8:
+        palette = np.zeros((VOID + 1, 3), np.uint8)
+        palette[[*labels.ids, VOID]] = Labels.of(labels.names).palette()[
+            [*range(len(labels)), VOID]
+        ]
+        image.putpalette(palette.tobytes())
+    with atomic(path) as scratch:
+        image.save(scratch)

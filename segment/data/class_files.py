@@ -1,0 +1,120 @@
+"""The files in which annotation tools name the classes."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from segment.core.errors import UserError, require
+from segment.core.labels import Colour
+from segment.data.settings import Names, parse_colour
+from segment.data.text_files import read_lines
+
+Classes = tuple[Names, dict[int, Colour]]
+Lines = list[tuple[int, str]]
+
+IGNORE_LABEL = "__ignore__"
+_FILES = (
+    "labelmap.txt",
+    "_classes.csv",
+    "classes.csv",
+    "class_dict.csv",
+    "classes.txt",
+    "class_names.txt",
+    "labels.txt",
+)
+_NUMBERED = re.compile(r"(\d+)\s*[\s,;:]\s*(.+)")
+_ID_COLUMNS = ("pixel value", "id", "index", "value")
+_NAME_COLUMNS = ("class", "name", "label", "class name")
+
+
+def read_classes(folders: Iterable[Path]) -> Classes:
+    """From the most telling kind of file in `folders`. Its copies must agree."""
+    folders = list(dict.fromkeys(folders))
+    for name in _FILES:
+        if files := [folder / name for folder in folders if (folder / name).is_file()]:
+            first, *others = map(_read, files)
+            require(
+                all(other == first for other in others),
+                f"{' and '.join(map(str, files))} name different classes. If an id means the same "
+                "in every mask, give data.classes; otherwise export the data again.",
+            )
+            return first
+    return [], {}
+
+
+def _read(path: Path) -> Classes:
+    lines = read_lines(path)
+    if path.suffix == ".csv":
+        return _table(path, lines)
+    lines = [(number, line) for number, line in lines if not line.startswith("#")]
+    return _labelmap(path, lines) if path.name == "labelmap.txt" else (_plain(path, lines), {})
+
+
+def _plain(path: Path, lines: Lines) -> Names:
+    """One name a line, with or without its id before it."""
+    names = [line for _, line in lines if line != IGNORE_LABEL]
+    numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
+    if names and len(numbered) == len(names):
+        return _by_id(path, [(int(found[1]), found[2]) for found in numbered])
+    return names
+
+
+def _labelmap(path: Path, lines: Lines) -> Classes:
+    """CVAT's `name:r,g,b:parts:actions`."""
+    if not any(":" in line for _, line in lines):
+        return _plain(path, lines), {}
+    names: list[str] = []
+    colours = {}
+    for number, line in lines:
+        found = re.fullmatch(r"(.+?)\s*:\s*(\d+\s*,\s*\d+\s*,\s*\d+)\s*(:.*)?", line)
+        try:
+            colours[len(names)] = parse_colour(found[2].split(",") if found else ())
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: write {line} as name:r,g,b::") from error
+        names.append(found[1] if found else "")
+    return names, colours
+
+
+def _table(path: Path, lines: Lines) -> Classes:
+    """A header, then an id or a colour and a name in each row."""
+    rows = iter(lines)
+    for _, line in rows:
+        delimiter = max(",;\t|", key=line.count)
+        header = [cell.lower().replace("_", " ") for cell in _cells(line, delimiter)]
+        name = next((column for column in _NAME_COLUMNS if column in header), None)
+        key = next((column for column in _ID_COLUMNS if column in header), None)
+        coloured = {"r", "g", "b"} <= set(header)
+        if name and (key or coloured):
+            break
+    else:
+        raise UserError(f"{path} needs a header such as id,name or name,r,g,b.")
+    entries: list[tuple[int, str]] = []
+    colours = {}
+    for number, line in rows:
+        cells = _cells(line, delimiter)
+        if not any(cells):
+            continue
+        row = dict(zip(header, cells, strict=False))
+        try:
+            if any(cells[len(header) :]) or not row[name]:
+                raise ValueError
+            entries.append((int(row[key]) if key else len(entries), row[name]))
+            if coloured:
+                colours[entries[-1][0]] = parse_colour(row[channel] for channel in "rgb")
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"{path}, line {number}: {line} does not fit the header {','.join(header)}."
+            ) from error
+    return _by_id(path, entries), colours
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def _by_id(path: Path, entries: list[tuple[int, str]]) -> dict[int, str]:
+    names = dict(sorted(entries))
+    require(len(names) == len(set(entries)), f"{path} gives one id two names. Correct it.")
+    return names

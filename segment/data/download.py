@@ -1,0 +1,85 @@
+"""Fetching an archive once: checked, and either whole or absent."""
+
+import hashlib
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
+from pathlib import Path
+from shutil import rmtree
+from urllib.request import urlopen
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from segment.core.errors import UserError, require
+from segment.core.files import unwritable
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path | None]:
+    """Give a scratch folder that becomes `folder` once it is whole, or None if that is there.
+
+    Other processes that want the same folder wait for it.
+    """
+    if folder.exists():
+        yield None
+        return
+    scratch = folder.with_name(f".partial.{folder.name}")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".lock.{folder.name}")):
+            if folder.exists():
+                yield None
+                return
+            rmtree(scratch, ignore_errors=True)  # what a killed process left
+            scratch.mkdir()
+            try:
+                yield scratch
+                scratch.rename(folder)
+            finally:
+                rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
+def download_and_unpack(url: str, md5: str, folder: Path) -> None:
+    archive = folder / ".archive"
+    require(
+        _download(url, archive) == md5,
+        f"The download of {url} is incomplete or altered: its checksum is wrong. {_REMEDY}",
+    )
+    try:
+        with tarfile.open(archive) as tar:
+            members = tqdm(tar, desc="Unpacking", unit="file", delay=1, leave=False)
+            tar.extractall(folder, members, filter="data")  # nothing lands outside the folder
+    except tarfile.TarError as error:
+        raise UserError(f"Cannot unpack {url}: {error}. {_REMEDY}") from error
+    archive.unlink()
+
+
+_REMEDY = "Try again, or give data.root= a copy of your own."
+
+
+def _download(url: str, archive: Path) -> str:
+    """Returns the checksum."""
+    checksum = hashlib.md5(usedforsecurity=False)
+    with archive.open("wb") as file:
+        for block in _blocks(url):
+            file.write(block)
+            checksum.update(block)
+    return checksum.hexdigest()
+
+
+def _blocks(url: str) -> Iterator[bytes]:
+    try:
+        with urlopen(url, timeout=60) as response:
+            total = int(response.headers.get("Content-Length", 0))
+            with tqdm(
+                desc=f"Downloading {url}", total=total, unit="B", unit_scale=True
+            ) as progress:
+                while block := response.read(2**20):
+                    progress.update(len(block))
+                    yield block
+    except (OSError, HTTPException, ValueError) as error:
+        raise UserError(f"Cannot download {url}: {error}. {_REMEDY}") from error

@@ -1,0 +1,265 @@
+"""What a set's mask pixels mean: decided once from all its masks, never file by file."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from segment.core.errors import require
+from segment.core.labels import MAX_CLASSES, VOID, Colour, voc_colour
+from segment.data.findings import Findings, Refusal, some
+from segment.data.layouts import UNLABELLED, Listing
+from segment.data.masks import BLACK, OPAQUE, Shade
+from segment.data.settings import Settings
+from segment.data.survey import NEAR_BLACK, NEAR_WHITE, Facts
+
+_VOC_VOID = voc_colour(VOID)
+_MOST_GUESSED_COLOURS = 32
+
+
+@dataclass(frozen=True)
+class Encoding:
+    kind: str
+    void: int | None = None
+    cut: int = 0
+    """The least level or alpha that is foreground."""
+    table: dict[Colour, int] = field(default_factory=dict)
+
+    def id_of(self, shade: Shade) -> int | None:
+        """The user's id, UNLABELLED, or None for a shade that has no meaning."""
+        if self.kind in ("threshold", "alpha"):
+            return int((shade.alpha if self.kind == "alpha" else shade.level) >= self.cut)
+        if self.kind == "colours":
+            number = self.table.get(shade.colour, UNLABELLED if shade.colour == _VOC_VOID else None)
+        else:
+            number = shade.grey if self.kind == "greys" else shade.id
+        if number is not None and (number < 0 or number == self.void):
+            return UNLABELLED
+        return int(number != 0) if self.kind == "nonzero" else number
+
+    @property
+    def two_classes(self) -> bool:
+        return self.kind in ("nonzero", "threshold", "alpha")
+
+    def __str__(self) -> str:
+        meaning = {
+            "ids": "grey levels or palette indices are class ids",
+            "greys": "the palettes' grey levels are class ids",
+            "colours": f"a table of {len(self.table)} colours gives the classes",
+            "nonzero": "0 is background and every non-zero value is foreground",
+            "threshold": f"cut at half, so levels from {self.cut} are foreground",
+            "alpha": f"the shape is in the alpha channel, from {self.cut}",
+        }[self.kind]
+        return f"{self.kind} ({meaning}{'' if self.void is None else f'; {self.void} is void'})"
+
+    def to_json(self) -> dict[str, Any]:
+        table = [[*colour, number] for colour, number in self.table.items()]
+        return {"kind": self.kind, "void": self.void, "cut": self.cut, "table": table}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        table = {(red, green, blue): number for red, green, blue, number in stored["table"]}
+        return cls(stored["kind"], stored["void"], stored["cut"], table)
+
+
+def choose_encoding(
+    masks: Mapping[str, Facts], listing: Listing, settings: Settings, findings: Findings
+) -> Encoding:
+    """`masks` are by file name. Where they could mean two things, a UserError names the keys."""
+    return _Evidence(masks, listing, settings, findings).encoding()
+
+
+@dataclass
+class _Evidence:
+    masks: Mapping[str, Facts]
+    listing: Listing
+    settings: Settings
+    findings: Findings
+
+    def __post_init__(self) -> None:
+        self.pixels: Counter[Shade] = Counter()
+        for facts in self.masks.values():
+            for shade, count in zip(facts.shades, facts.counts, strict=True):
+                self.pixels[shade] += count
+        self.shades = set(self.pixels)
+        self.colours = {shade.colour for shade in self.shades} - {_VOC_VOID}
+        self.peak = max((shade.level for shade in self.shades), default=0)
+        self.lossy = [file for file, facts in self.masks.items() if facts.lossy]
+        self.typed_void = (
+            None if self.settings.ignore_index == "auto" else self.settings.ignore_index
+        )
+
+    def encoding(self) -> Encoding:
+        guessing = self.settings.encoding == "auto"
+        kind = self._kind() if guessing else self.settings.encoding
+        if kind == "threshold":
+            return Encoding(kind, cut=max(1, (self.peak + 1) // 2))
+        if kind == "alpha":
+            return Encoding(kind, cut=max(1, (max(s.alpha for s in self.shades) + 1) // 2))
+        if kind == "nonzero":
+            return Encoding(kind, self.typed_void)
+        if self.lossy:
+            raise Refusal(_BLURRED, self.lossy)
+        if kind == "colours":
+            return Encoding(kind, self.typed_void, table=self._table())
+        ids = {Encoding(kind).id_of(shade) for shade in self.shades}
+        return self._numbers(kind, {i for i in ids if i is not None and i >= 0}, guessing)
+
+    def _kind(self) -> str:
+        if self._shape_is_in_alpha():
+            return "alpha"
+        if self._is_blurred_two_classes():
+            self.findings.warn("The masks are JPEG or soft-edged, so they are cut at half.")
+            return "threshold"
+        table = set(self.listing.colours.values())
+        if table and self.colours <= table:
+            self._report_palettes(settled_by="the colour table")
+            return "colours"
+        if any(shade.id is None for shade in self.shades):
+            on_black = BLACK in self.colours and len(self.colours) > 2
+            return "nonzero" if self.settings.binary and on_black and not table else "colours"
+        # Saving ids as GIF renumbers them, and leaves each in the palette as a grey too dark to
+        # have been chosen for showing.
+        indexed = [shade for shade in self.shades if shade.entry is not None]
+        if all(s.grey is not None for s in indexed) and any(
+            0 < s.level < NEAR_BLACK for s in indexed
+        ):
+            return "greys"
+        self._report_palettes(settled_by=None)
+        return "ids"
+
+    def _shape_is_in_alpha(self) -> bool:
+        if all(shade.alpha == OPAQUE for shade in self.shades):
+            return False
+        densest = max(shade.alpha for shade in self.shades)
+        seen = {shade.colour for shade in self.shades if 2 * shade.alpha > densest}
+        if self.lossy or not 1 < len(seen) <= MAX_CLASSES:
+            return True
+        both = {Shade(BLACK), Shade(BLACK, 0)}
+        if files := [file for file, facts in self.masks.items() if both <= set(facts.shades)]:
+            raise Refusal(
+                "These masks have transparent and also black regions. If the shape is in the alpha "
+                "channel give data.encoding=alpha; if both are background, data.encoding=colours.",
+                files,
+            )
+        return False
+
+    def _is_blurred_two_classes(self) -> bool:
+        unit = 257 if self.peak > 255 else 1
+        levels = {shade.level for shade in self.shades}
+        bright = self.peak > NEAR_WHITE * unit
+        many = len(levels) >= 5 and sum(level >= 64 * unit for level in levels) >= 4
+        if not (bright and (many or self.lossy) and self._has_one_hue()):
+            return False
+        solid = [file for file, facts in self.masks.items() if facts.solid]
+        named = levels - {VOID} <= self.listing.names.keys()
+        if not self.lossy and (named or 2 * len(solid) >= len(self.masks)):
+            return False
+        faint = [
+            file
+            for file, facts in self.masks.items()
+            if 0 < max(shade.level for shade in facts.shades) < NEAR_BLACK and not facts.lossy
+        ]
+        if solid or faint:
+            raise Refusal(_BLURRED, solid + faint)
+        return True
+
+    def _has_one_hue(self) -> bool:
+        hues: Counter[tuple[bool, ...]] = Counter()
+        for shade, count in self.pixels.items():
+            if shade.level >= 100:
+                hues[tuple(2 * channel > shade.level for channel in shade.colour)] += count
+        return max(hues.values()) >= 0.98 * hues.total()
+
+    def _report_palettes(self, settled_by: str | None) -> None:
+        first: dict[int, tuple[Colour, str]] = {}
+        clashes = []
+        for file, facts in self.masks.items():
+            for colour, _, entry in facts.shades:
+                if entry is not None and first.setdefault(entry, (colour, file))[0] != colour:
+                    other, where = first[entry]
+                    clashes.append(f"{file}: index {entry} is {colour}, but {other} in {where}")
+        message = "The masks' palettes disagree between files"
+        if settled_by:
+            self.findings.warn(f"{message}, so {settled_by} decides.", clashes)
+        elif clashes:
+            raise Refusal(
+                f"{message}. Give data.encoding=ids if the indices are the classes, or "
+                "data.encoding=colours if the colours are.",
+                clashes,
+            )
+
+    def _table(self) -> dict[Colour, int]:
+        if given := self.listing.colours:
+            table = {colour: number for number, colour in given.items()}
+            require(len(table) == len(given), "Two classes have one colour. Correct data.colours.")
+            return table
+        found, named = sorted(self.colours), len(self.listing.names)
+        if BLACK in found and len(found) == 2 and named <= 2:
+            return {BLACK: 0, found[1]: 1}
+        voc = {voc_colour(number): number for number in range(named or 21)}
+        known = sum(count for shade, count in self.pixels.items() if shade.colour in voc)
+        strays = self.colours - voc.keys()
+        if not strays or (named and len(strays) < len(found) / 2 and known):
+            return voc
+        require(
+            not named and not self.settings.binary and len(found) <= _MOST_GUESSED_COLOURS,
+            f"The masks hold the colours {some(map(list, found))}, and no table says which class "
+            "each is. Give data.colours=[[r,g,b],...] in the order of the classes, or a "
+            "labelmap.txt. If the edges are blended, export the masks without anti-aliasing.",
+        )
+        self.findings.warn(
+            f"No colour table is given, so each of the {len(found)} colours found is a class. "
+            "Name them with data.colours and data.classes."
+        )
+        return {colour: number for number, colour in enumerate(found)}
+
+    def _numbers(self, kind: str, ids: set[int], guessing: bool) -> Encoding:
+        top = 65535 if max(ids, default=0) > 255 else 255
+        names, void = self.listing.names, self.typed_void
+        if guessing and ids - {void} == {0, top} and len(names) <= 2 and top not in names:
+            mapped = self.settings.map or {}
+            if "0" not in mapped and str(top) not in mapped:
+                return Encoding("nonzero", void)
+        if self.settings.ignore_index == "auto" and self._top_is_void(ids, top):
+            void = top
+        return Encoding(kind, void)
+
+    def _top_is_void(self, ids: set[int], top: int) -> bool:
+        names, mapped = self.listing.names, self.settings.map or {}
+        if top not in ids:
+            return top not in names and top == VOID and str(top) not in mapped.values()
+        if top in names or str(top) in mapped or (top - 1 in ids and self.settings.binary):
+            return False
+        others = ids - {0, top}
+        if others and min(others) >= NEAR_BLACK and not others <= names.keys():
+            # Levels spread out to be seen: white is likely one more of them.
+            require(
+                len(names) == len(ids) or mapped,
+                f"The masks hold regions of the levels {some(sorted(ids))}, which is ambiguous. "
+                f"Give data.ignore_index={top} or data.ignore_index={min(others)} if that level is "
+                "void, data.ignore_index=null if each is a class, or data.encoding=threshold to "
+                "cut at half.",
+            )
+            return False
+        if others == {1}:
+            self._refuse_mixed_foregrounds(top)
+        return True
+
+    def _refuse_mixed_foregrounds(self, top: int) -> None:
+        held = {file: {shade.id for shade in facts.shades} for file, facts in self.masks.items()}
+        if not any({1, top} <= ids for ids in held.values()):
+            example = next(file for file, ids in held.items() if 1 in ids)
+            raise Refusal(
+                f"Some masks hold 0 and 1, as {example} does, and those below hold 0 and {top}, "
+                "which is ambiguous. Give data.encoding=nonzero if both are foreground, or "
+                f"data.ignore_index={top} if {top} is void.",
+                [file for file, ids in held.items() if top in ids],
+            )
+
+
+_BLURRED = (
+    "These masks are JPEG or soft-edged, and the set holds more than black and white. Blurring "
+    "mixes classes beyond repair, so export the masks as PNG with hard edges. If there are only "
+    "two classes, data.encoding=threshold cuts at half, and data.encoding=nonzero above 0."
+)

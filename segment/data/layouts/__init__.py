@@ -1,0 +1,42 @@
+"""A layout says where a data set's photos and masks are. This is all that it has to return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.core.labels import Colour
+from segment.data.settings import Names
+
+UNLABELLED = -1
+"""The id of void among the user's ids, where 255 may be a class."""
+
+
+class Pair(NamedTuple):
+    name: str
+    """Unique in the data set, and what a split list calls it."""
+    photo: Path | str
+    mask: Path | str | None
+    """None for a photo with no annotation."""
+    split: str | None = None
+    read: Callable[[Path], np.ndarray] | None = None
+    """From the `mask` file to HxW ids, if it is not an image. It must be picklable."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    pairs: list[Pair]
+    classes: Names = field(default_factory=dict)
+    colours: dict[int, Colour] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        classes = self.classes
+        return dict(sorted(classes.items()) if isinstance(classes, dict) else enumerate(classes))
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() in ("background", "bg")

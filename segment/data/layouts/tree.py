@@ -1,0 +1,95 @@
+"""What the names of a data set's folders and files tell."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from segment.core.images import list_files
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+PHOTO_WORDS = frozenset(
+    {"image", "images", "img", "imgs", "photo", "photos", "picture", "pictures", "jpegimages"}
+)
+MASK_WORDS = frozenset(
+    {"mask", "masks", "label", "labels", "annotation", "annotations", "ann", "annot", "gt"}
+    | {"groundtruth", "seg", "segmentation", "segmentations", "segmentationclass", "trimaps"}
+)
+_FORMAT_WORDS = {"jpg": "photo", "jpeg": "photo", "png": "mask"}
+
+
+class Folder(NamedTuple):
+    role: str | None
+    """`photo` or `mask`."""
+    split: str | None
+    rest: str
+    """The path without the folders that only say photo or mask: a pair has the same."""
+
+
+class File(NamedTuple):
+    path: str
+    stem: str
+    folder: Folder
+
+
+def files_under(base: Path, root: Path) -> list[File]:
+    """Every file under `base`, apart from the results of our own commands."""
+    lead = base.relative_to(root).as_posix() if base.is_relative_to(root) else base.name
+    above = _describe(lead).split
+    folders: dict[str, Folder | None] = {}
+    files = []
+    for relative in list_files(base):
+        parent, _, name = relative.rpartition("/")
+        if parent not in folders:
+            ours = any((base / p / ".segment").exists() for p in Path(relative).parents[:-1])
+            folder = _describe(parent)
+            folders[parent] = None if ours else folder._replace(split=folder.split or above)
+        if known := folders[parent]:
+            files.append(File(f"{base}/{relative}", name.rpartition(".")[0], known))
+    return files
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `instances_val2017` speaks of."""
+    return next(
+        (SPLITS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLITS), None
+    )
+
+
+def unique_names(photos: Sequence[File]) -> list[str]:
+    """The shortest kind of name that tells all `photos` apart: stems, or else paths."""
+    names = [photo.stem for photo in photos]
+    if len(set(names)) < len(names):
+        names = [f"{photo.folder.rest}/{photo.stem}".lstrip("/") for photo in photos]
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 else name + photo.path[photo.path.rfind(".") :]
+        for name, photo in zip(names, photos, strict=True)
+    ]
+
+
+@lru_cache(1024)
+def _describe(path: str) -> Folder:
+    role = format_role = split = None
+    rest = []
+    for part in filter(None, path.split("/")):
+        name = re.sub(r"ground.truths?", "gt", part.lower())
+        words = set(re.findall(r"[^\W\d_]+", re.sub("(?<=.)annot$", "_annot", name))) - {"dir"}
+        if not words or not words <= {*SPLITS, *PHOTO_WORDS, *MASK_WORDS, *_FORMAT_WORDS}:
+            rest.append(part)
+            continue
+        role = "mask" if words & MASK_WORDS else "photo" if words & PHOTO_WORDS else role
+        format_role = next((_FORMAT_WORDS[w] for w in words & _FORMAT_WORDS.keys()), format_role)
+        if named := words & SPLITS.keys():
+            # `train_val` holds both, which is neither.
+            split = SPLITS[min(named)] if len(named) == 1 else None
+            rest.append(split or "trainval")
+        if digits := re.findall(r"\d+", part):
+            rest += digits
+    return Folder(role or format_role, split, "/".join(rest))

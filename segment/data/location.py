@@ -1,0 +1,107 @@
+"""Where the data is: the user's folder, or one in the cache that is generated or downloaded."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from segment.core.errors import UserError, require, require_number
+from segment.core.files import cache_folder, digest
+from segment.data.download import download_and_unpack, filling
+from segment.data.shapes import write_shapes
+
+log = logging.getLogger(__name__)
+
+_SHAPES_VERSION = 1
+
+
+def locate(config: Mapping[str, Any]) -> dict[str, Any]:
+    """`config` with an absolute root, and its other paths relative to that where they lie in it.
+
+    So it holds from any working directory, and after a move only the root has to change.
+    """
+    located = {key: value for key, value in config.items() if key != "download"}
+    given_root = _root(config)
+    root = _voc_folder(given_root)
+    for key in ("images", "masks", "train_split", "val_split"):
+        if located.get(key) is not None:
+            located[key] = _from_root(str(located[key]), root, is_list=key.endswith("split"))
+    return located | {"root": str(root)}
+
+
+def _root(config: Mapping[str, Any]) -> Path:
+    root = None if config.get("root") is None else _absolute(config["root"])
+    if "count" in config:
+        shapes = _shapes_folder(config)
+        # A model from another machine, or from before the cache was emptied, names the same set.
+        if root is None or (root.name == shapes.name and not root.exists()):
+            return _generated(shapes, config)
+    if root is not None:
+        require(
+            root.is_dir(),
+            f"The data's folder {root} does not exist. Give its present place with data.root=.",
+        )
+        return root
+    if download := config.get("download"):
+        return _downloaded(download["url"], str(download["md5"]))
+    if config.get("images") and config.get("masks"):
+        places = [_absolute(config[key]) for key in ("images", "masks")]
+        return Path(os.path.commonpath([place.parent for place in places]))
+    raise UserError("Give data.root=, the data's folder. docs/data.md shows each layout.")
+
+
+def _absolute(path: object) -> Path:
+    return Path(os.path.abspath(Path(str(path)).expanduser()))  # noqa: PTH100 (links keep names)
+
+
+def _from_root(value: str, root: Path, *, is_list: bool) -> str:
+    """A path that exists under the root is meant from there, and any other from here."""
+    under_root, from_here = root / value, _absolute(value)
+    exists = Path.is_file if is_list else Path.exists
+    place = _absolute(under_root) if exists(under_root) else from_here
+    if not exists(place):
+        return value  # a split's name, or a mistake that is reported where it is used
+    return str(place.relative_to(root) if place.is_relative_to(root) else place)
+
+
+def _voc_folder(root: Path) -> Path:
+    """VOC's archives unpack two folders deep."""
+    years = [
+        found.parent
+        for pattern in ("VOCdevkit/VOC*/JPEGImages", "VOC20[01][0-9]/JPEGImages")
+        for found in root.glob(pattern)
+    ]
+    if not years or (root / "JPEGImages").exists():
+        return root
+    if years[1:]:
+        log.info("%s holds several years of VOC: the latest is used.", root)
+    return max(years, key=lambda folder: folder.name)
+
+
+def _shapes_folder(config: Mapping[str, Any]) -> Path:
+    count, size = config["count"], config["image_size"]
+    require_number("data.count", count, 2, whole=True)
+    sides = size if isinstance(size, list | tuple) else [size, size]
+    require(len(sides) == 2, f"data.image_size={size} is not valid: give [height,width].")
+    for side in sides:
+        require_number("data.image_size", side, 16, whole=True)
+    return cache_folder("data", f"shapes{_SHAPES_VERSION}-{count}-{sides[0]}x{sides[1]}")
+
+
+def _generated(folder: Path, config: Mapping[str, Any]) -> Path:
+    size = config["image_size"]
+    height, width = size if isinstance(size, list | tuple) else (size, size)
+    with filling(folder) as scratch:
+        if scratch:
+            log.info("Generating %d images in %s", config["count"], folder)
+            write_shapes(scratch, config["count"], size=(height, width))
+    return _absolute(folder)
+
+
+def _downloaded(url: str, md5: str) -> Path:
+    folder = cache_folder("data", f"download-{digest(md5)[:12]}")
+    with filling(folder) as scratch:
+        if scratch:
+            download_and_unpack(url, md5, scratch)
+    return _absolute(folder)

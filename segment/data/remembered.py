@@ -1,0 +1,90 @@
+"""Work on many files: done in parallel, and remembered until the files change."""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from segment.core.errors import UserError
+from segment.core.files import cache_folder, digest
+
+Job = TypeVar("Job")
+
+THREADS = min(8, os.cpu_count() or 1)
+_VERSION = 1
+"""Raise this when a remembered function's results change."""
+_CHUNK = 64
+
+
+def stamp(path: Path | str | None) -> object:
+    """What changes when the file does."""
+    if path is not None:
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
+            return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
+
+
+def remembered(
+    work: Callable[[Job], Any],
+    jobs: Sequence[Job],
+    key: Callable[[Job], object],
+    *,
+    root: Path,
+    title: str,
+) -> Iterator[Any]:
+    """For each job, the JSON that `work` returns or the UserError that it raises."""
+
+    def attempt(job: Job) -> str | UserError:
+        try:
+            return json.dumps(work(job))
+        except UserError as error:
+            return UserError(str(error))  # without the traceback, which would keep the pixels
+
+    progress = tqdm(desc=title, total=len(jobs), unit="file", delay=1, leave=False)
+    store = _open_store(cache_folder("audits", f"{digest(str(root), title, _VERSION)}.sqlite"))
+    with closing(store), progress, ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(jobs), _CHUNK):
+            chunk = jobs[start : start + _CHUNK]
+            keys = [hashlib.sha256(repr(key(job)).encode()).digest()[:16] for job in chunk]
+            known = _recall(store, keys)
+            missing = {k: job for k, job in zip(keys, chunk, strict=True) if k not in known}
+            fresh = dict(zip(missing, pool.map(attempt, missing.values()), strict=True))
+            _keep(store, [row for row in fresh.items() if isinstance(row[1], str)])
+            progress.update(len(chunk))
+            for result in map((known | fresh).__getitem__, keys):
+                yield json.loads(result) if isinstance(result, str) else result
+
+
+# The store only saves time, so one that is unwritable, busy or damaged must not stop the work.
+
+
+def _open_store(path: Path) -> sqlite3.Connection:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        store = sqlite3.connect(path)
+        store.executescript(
+            "PRAGMA synchronous=OFF; CREATE TABLE IF NOT EXISTS results (key PRIMARY KEY, value)"
+        )
+    except (OSError, sqlite3.Error):
+        return sqlite3.connect(":memory:")
+    return store
+
+
+def _recall(store: sqlite3.Connection, keys: list[bytes]) -> dict[bytes, str]:
+    query = f"SELECT key, value FROM results WHERE key IN ({','.join('?' * len(keys))})"
+    with suppress(sqlite3.Error):
+        return dict(store.execute(query, keys))
+    return {}
+
+
+def _keep(store: sqlite3.Connection, rows: list[Any]) -> None:
+    with suppress(sqlite3.Error), store:
+        store.executemany("INSERT OR REPLACE INTO results VALUES (?, ?)", rows)

@@ -1,0 +1,104 @@
+"""Warnings about data that can be read, but may not teach or score as its owner hopes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+
+from segment.core.labels import VOID
+from segment.data.copies import connect, equals, family, lookalikes
+from segment.data.dataset import Dataset, Entry
+from segment.data.findings import Findings, some
+
+_HEAVY_IMBALANCE = 100
+
+
+def review(dataset: Dataset, findings: Findings) -> None:
+    used = dataset.in_use()
+    _review_orientations(used, findings)
+    _review_masks(used, dataset, findings)
+    _review_classes(dataset, findings)
+    _review_leaks(dataset, findings)
+    placed = {item.name for items in dataset.sides.values() for item in items}
+    findings.warn(
+        "These pairs are in no split, and are not used.",
+        (item.name for item in dataset.entries.values() if item.name not in placed),
+    )
+
+
+def _review_orientations(items: list[Entry], findings: Findings) -> None:
+    findings.warn(
+        "These photos have an EXIF rotation, but their masks fit only the stored orientation, "
+        "which is therefore used.",
+        (str(item.pair.photo) for item in items if item.facts.exif_doubt == "stored"),
+    )
+    findings.warn(
+        "These photos have an EXIF rotation, and their masks fit either way. They are turned "
+        "upright. Look at their overlays in the report of segment.check: if the masks were drawn "
+        "on the stored orientation, give data.exif=false.",
+        (str(item.pair.photo) for item in items if item.facts.exif_doubt == "both"),
+    )
+
+
+def _review_masks(items: list[Entry], dataset: Dataset, findings: Findings) -> None:
+    nothing = {dataset.decoder.classes.background, VOID}
+    findings.warn(
+        "These masks are empty: they hold only background or void.",
+        (
+            str(item.pair.photo if item.pair.read else item.pair.mask)
+            for item in items
+            if item.pair.mask is not None and nothing.issuperset(item.classes)
+        ),
+    )
+
+
+def _review_classes(dataset: Dataset, findings: Findings) -> None:
+    names = dataset.labels.names
+    pixels = {split: dict(zip(names, dataset.pixels(split), strict=True)) for split in _IN_USE}
+    for split, counts in pixels.items():
+        missing = [name for name, count in counts.items() if not count]
+        if missing and dataset.sides[split]:
+            findings.warn(f"These classes are missing from {split}: {some(missing, 30)}.")
+    train = pixels["train"]
+    commonest, total = max(train, key=train.__getitem__), sum(train.values())
+    rare = [name for name in names if 0 < train[name] * _HEAVY_IMBALANCE < train[commonest]]
+    if rare:
+        shares = some(f"{name} ({train[name] / total:.2%})" for name in rare)
+        findings.warn(
+            f"Heavy imbalance: {commonest} has over {_HEAVY_IMBALANCE} times the training pixels "
+            f"of {shares}."
+        )
+
+
+def _review_leaks(dataset: Dataset, findings: Findings) -> None:
+    placed = {item: split for split in ("test", *_IN_USE) for item in dataset.sides.get(split, ())}
+    items = list(placed)
+    same = list(equals(item.photo_digest for item in items))
+    alike = lookalikes([item.facts.fingerprint for item in items])
+    named = equals(family(item.name, dataset.settings.group) for item in items)
+
+    def across(groups: list[list[int]]) -> Iterator[list[Entry]]:
+        members = ([items[place] for place in group] for group in groups if group[1:])
+        return (group for group in members if len({placed[item] for item in group}) > 1)
+
+    def describe(group: list[Entry]) -> str:
+        sides = defaultdict(list)
+        for item in group:
+            sides[placed[item]].append(item.name)
+        return "; ".join(f"{split}: {some(names, 3)}" for split, names in sides.items())
+
+    findings.warn(
+        "These photos are duplicates in different splits, which flatters the scores.",
+        map(describe, across(connect(len(items), same))),
+    )
+    findings.warn(
+        "These photos are near-duplicates, or of one group, in different splits, which flatters "
+        "the scores.",
+        (
+            describe(group)
+            for group in across(connect(len(items), chain(same, alike, named)))
+            if len({item.photo_digest for item in group}) > 1
+        ),
+    )
+
+
+_IN_USE = ("train", "val")

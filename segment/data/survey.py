@@ -1,0 +1,148 @@
+"""Decoding every pair once, for the few facts that the rest of the audit needs."""
+
+import hashlib
+import pickle
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from segment.core.errors import UserError, require
+from segment.core.geometry import Size
+from segment.core.images import UPRIGHT, open_image, orientation, stored_pixels, turn
+from segment.data.copies import fingerprint
+from segment.data.layouts import Pair
+from segment.data.masks import Mask, Shade, mask_of_ids, read_mask
+from segment.data.remembered import remembered, stamp
+from segment.data.settings import Settings
+
+NEAR_BLACK, NEAR_WHITE = 24, 231
+"""Compression and ringing keep a two-class mask's flat regions outside these levels."""
+
+_LARGE = 40_000_000
+_one_large_photo_at_a_time = threading.Lock()
+
+
+class Facts(NamedTuple):
+    size: Size
+    photo_digest: str
+    fingerprint: str
+    peak: float | None
+    """The brightest level, in a photo of more than 8 bits."""
+    orientation: int
+    """The EXIF turn that brings the photo onto its mask."""
+    exif_doubt: str | None
+    """`stored` if the mask fits only the unturned photo; `both` if it fits either way."""
+    mask_digest: str = ""
+    shades: tuple[Shade, ...] = ()
+    counts: tuple[int, ...] = ()
+    lossy: bool = False
+    solid: bool = False
+    """Whether the levels between black and white fill regions, and do not just line edges."""
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Self:
+        raw = cls(*stored)
+        shades = tuple(_shade(*colour, alpha, entry) for colour, alpha, entry in raw.shades)
+        return raw._replace(size=(raw.size[0], raw.size[1]), shades=shades, counts=(*raw.counts,))
+
+
+def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserError]:
+    def key(pair: Pair) -> object:
+        reader = pair.read and hashlib.sha256(pickle.dumps(pair.read)).digest()
+        return stamp(pair.photo), stamp(pair.mask), reader, _code_stamp(pair.read), settings.exif
+
+    work = partial(_facts, exif=settings.exif)
+    for result in remembered(work, pairs, key, root=settings.root, title="Checking the data"):
+        yield result if isinstance(result, UserError) else Facts.from_json(result)
+
+
+def load_mask(pair: Pair, exif: bool) -> Mask:
+    assert pair.mask is not None
+    if pair.read is None:
+        return read_mask(pair.mask, exif)
+    ids = np.asarray(pair.read(Path(pair.mask)))
+    require(
+        ids.ndim == 2 and ids.size and ids.dtype.kind in "biu",
+        f"{pair.mask} gives {ids.dtype} of shape {ids.shape}, not rows and columns of whole ids.",
+    )
+    return mask_of_ids(ids)
+
+
+def _facts(pair: Pair, exif: bool) -> Facts:
+    with open_image(pair.photo) as image:
+        large = image.width * image.height > _LARGE
+    with _one_large_photo_at_a_time if large else nullcontext():
+        with open_image(pair.photo) as image:
+            pixels = stored_pixels(image)
+            tag = orientation(image) if exif else UPRIGHT
+        del image
+        mask = None if pair.mask is None else load_mask(pair, exif)
+        tag, doubt = (tag, None) if mask is None else _fit(pair, pixels.shape[:2], tag, mask.size)
+        pixels = turn(pixels, tag)
+        peak = None if pixels.dtype == np.uint8 else float(pixels.max())
+        size = pixels.shape[:2]
+        facts = Facts(size, _digest(size, pixels)[:12], fingerprint(pixels), peak, tag, doubt)
+        if mask is None:
+            return facts
+        return facts._replace(
+            mask_digest=_digest([*map(tuple, mask.shades)], mask.runs, mask.lengths)[:8],
+            shades=tuple(mask.shades),
+            counts=tuple(mask.counts()),
+            lossy=mask.lossy,
+            solid=_has_solid_greys(mask),
+        )
+
+
+def _fit(pair: Pair, stored: Size, tag: int, mask: Size) -> tuple[int, str | None]:
+    upright = stored[::-1] if tag >= 5 else stored
+    require(
+        mask in (upright, stored),
+        f"{pair.photo} is {upright[1]}x{upright[0]}, but its mask in {pair.mask} is "
+        f"{mask[1]}x{mask[0]}. Export both at one size.",
+    )
+    if tag == UPRIGHT or mask != stored:
+        return tag, None
+    return (tag, "both") if mask == upright else (UPRIGHT, "stored")
+
+
+def _has_solid_greys(mask: Mask) -> bool:
+    shift = 8 if max(shade.level for shade in mask.shades) > 255 else 0
+    values = [min(max(shade.level >> shift, 0), 255) for shade in mask.shades]
+    if not mask.lossy and not any(NEAR_BLACK <= value <= NEAR_WHITE for value in values):
+        return False
+    levels = mask.paint(values)
+    greys = (levels >= NEAR_BLACK) & (levels <= NEAR_WHITE)
+    flat = _spread(levels, 5) <= NEAR_BLACK if mask.lossy else _spread(levels, 3) == 0
+    if np.count_nonzero(greys & flat) > 0.1 * np.count_nonzero(greys):
+        return True
+    # Small ids look like noise, but noise is never level across several JPEG blocks.
+    return mask.lossy and len(np.unique(levels[_spread(levels, 11) == 0])) > 2
+
+
+def _spread(levels: np.ndarray, window: int) -> np.ndarray:
+    return cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((window, window), np.uint8))
+
+
+def _digest(header: object, *arrays: np.ndarray) -> str:
+    hashed = hashlib.sha256(repr(header).encode())
+    for array in arrays:
+        hashed.update(array.data)
+    return hashed.hexdigest()
+
+
+def _code_stamp(reader: Any) -> object:
+    """Editing a layout's reader must not leave its earlier results standing."""
+    code = getattr(getattr(reader, "func", reader), "__code__", None)
+    return code and stamp(code.co_filename)
+
+
+@cache
+def _shade(red: int, green: int, blue: int, alpha: int, entry: int | None) -> Shade:
+    """One object for all the masks that hold this shade."""
+    return Shade((red, green, blue), alpha, entry)

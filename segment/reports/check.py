@@ -1,0 +1,149 @@
+"""The audit of a data set as check.json and as a page."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segment.core.files import write_json
+from segment.core.geometry import resize_mask, resize_photo, snap
+from segment.core.labels import VOID, Labels
+from segment.core.overlay import colourise
+from segment.data.dataset import Dataset, Entry, Sample
+from segment.data.opening import Audit
+from segment.reports.examples import evenly
+from segment.reports.pages import percent, picture_uri, write_page
+
+WRITES = ("check.json", "report.html")
+
+Augment = Callable[[Sample, Sequence[int]], Sample]
+
+_PICTURE_SIDE = 256
+_CLASS_PICTURES = 150
+"""For all the classes together, though each gets at least one."""
+_MOST_TURNED = 48
+_MOST_CASES = 200
+
+
+def write_check(audit: Audit, augment: Augment, folder: Path) -> str:
+    """Write both files, and give the table to print."""
+    dataset, findings = audit.dataset, audit.findings
+    content = {
+        "root": str(audit.settings.root),
+        **(_figures(dataset) if dataset else {"pairs": 0, "classes": [], "void_pixels": 0}),
+        "errors": [error.text() for error in findings.errors],
+        "warnings": [warning.text() for warning in findings.warnings],
+    }
+    write_json(folder / "check.json", content)
+    write_page(
+        folder / "report.html",
+        "check.html",
+        check=content,
+        findings=findings,
+        most_cases=_MOST_CASES,
+        pictures=dataset and _pictures(dataset, augment),
+        colours=dataset and dataset.labels.colours,
+    )
+    return _table(content)
+
+
+def _figures(dataset: Dataset) -> dict[str, Any]:
+    used, labels = dataset.in_use(), dataset.labels
+    total, images = np.zeros((2, VOID + 1), np.int64)
+    for pixels in map(Entry.pixels, used):
+        total += pixels
+        images += pixels > 0
+    histograms = {split: dataset.histogram(split) for split in dataset.sides}
+    sizes = Counter(entry.size for entry in used)
+    return {
+        "pairs": len(used),
+        "encoding": str(dataset.decoder.encoding),
+        "white": dataset.white,
+        "classes": [
+            {"id": number, "name": name, "pixels": int(total[i]), "images": int(images[i])}
+            for i, (number, name) in enumerate(zip(labels.ids, labels.names, strict=True))
+        ],
+        "void_pixels": int(total[VOID]),
+        "splits": {
+            split: {
+                "pairs": len(dataset.sides[split]),
+                "pixels": histogram[: len(labels)].tolist(),
+                "void_pixels": int(histogram[VOID]),
+            }
+            for split, histogram in histograms.items()
+        },
+        "sizes": [
+            {"height": height, "width": width, "pairs": pairs}
+            for (height, width), pairs in sizes.most_common()
+        ],
+    }
+
+
+def _table(content: dict[str, Any]) -> str:
+    classes = content["classes"]
+    labelled = sum(row["pixels"] for row in classes) or 1
+    lines = [f"{'id':>5} {'images':>7} {'pixels':>15} {'share':>7}  class"]
+    lines += (
+        f"{row['id']:>5} {row['images']:>7} {row['pixels']:>15,} "
+        f"{percent(row['pixels'] / labelled):>7}  {row['name']}"
+        for row in classes
+    )
+    return "\n".join([*lines, f"{content['void_pixels']:>29,}          (void)"])
+
+
+def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
+    used, labels = dataset.in_use(), dataset.labels
+    small: dict[Entry, Sample] = {}
+
+    def sample(entry: Entry) -> Sample:
+        if entry not in small:
+            image, mask = dataset.read(entry)
+            scale = _PICTURE_SIDE / max(entry.size)
+            size = snap((entry.size[0] * scale, entry.size[1] * scale), 1)
+            small[entry] = Sample(resize_photo(image, size), resize_mask(mask, size))
+        return small[entry]
+
+    def figure(entry: Entry, shown: Sample, only: int | None = None) -> dict[str, str]:
+        return {"name": entry.name, "uri": picture_uri(_tinted(shown, labels, only))}
+
+    each = min(6, max(1, _CLASS_PICTURES // max(1, len(labels))))
+    train = dataset.sides["train"]
+    turned = [entry for entry in used if entry.facts.exif_doubt == "both"]
+    return {
+        "classes": [
+            [figure(entry, sample(entry), index) for entry in _showing(index, used, each)]
+            for index in range(len(labels))
+        ],
+        "turned": [figure(entry, sample(entry)) for entry in turned[:_MOST_TURNED]],
+        "augmented": [
+            figure(train[place], augment(sample(train[place]), (0, copy, place)))
+            for place in evenly(len(train), 3)
+            for copy in range(6)
+        ],
+    }
+
+
+def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
+    """Entries with the class, from where it is largest to where it is smallest."""
+
+    def share(entry: Entry) -> float:
+        counts = zip(entry.classes, entry.facts.counts, strict=False)
+        return sum(n for own, n in counts if own == index) / (entry.size[0] * entry.size[1])
+
+    ranked = sorted((e for e in entries if index in e.classes), key=share, reverse=True)
+    return [ranked[place] for place in evenly(len(ranked), count)]
+
+
+def _tinted(sample: Sample, labels: Labels, only: int | None) -> np.ndarray:
+    """The classes over the photo, outlined, so that a mask that is off shows."""
+    image, mask = sample
+    region = np.ones_like(mask, bool) if only is None else mask == only
+    picture = np.where(region[..., None], 0.6 * image + 0.4 * colourise(mask, labels), 0.45 * image)
+    parts = mask if only is None else region
+    edges = np.zeros_like(region)
+    edges[1:] |= parts[1:] != parts[:-1]
+    edges[:, 1:] |= parts[:, 1:] != parts[:, :-1]
+    picture[edges] = 255
+    return picture.astype(np.uint8)

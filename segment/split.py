@@ -1,0 +1,27 @@
+"""`python -m segment.split`: write the lists of a seeded split, by a ratio or in folds."""
+
+from pathlib import Path
+
+from segment.cli.command import Invocation, run
+from segment.core.outputs import claim
+
+
+def split(invocation: Invocation) -> Path:
+    from segment.data.opening import audit, open_dataset
+
+    data = invocation.config["data"]
+    data = data | {"val_split": data["val_split"] or "auto"}
+    dataset = open_dataset(data)
+    folds = [f"fold{fold}" for fold in range(data["folds"] or 0)]
+    writes = ["train.txt", "val.txt", *folds]
+    with claim(invocation.config["output"], "split", writes) as folder:
+        dataset.write_lists(folder)
+        for fold, name in enumerate(folds):
+            audit(data | {"fold": fold}).accept(quietly=True).write_lists(folder / name)
+    print(f"Wrote {', '.join(writes)} to {folder}")
+    print("To train on them, give data.train_split= and data.val_split= the two files.")
+    return folder
+
+
+if __name__ == "__main__":
+    run("split", split)
