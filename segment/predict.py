@@ -8,7 +8,7 @@ from time import perf_counter
 from segment.cli.command import Invocation, run
 from segment.core.card import find_model
 from segment.core.errors import require, require_choice
-from segment.core.files import digest, remove_partial_files
+from segment.core.files import digest
 from segment.core.outputs import claim
 from segment.inference.inputs import find_images, is_video, require_apart
 from segment.inference.journal import Journal, fingerprint
@@ -43,8 +43,8 @@ def predict(invocation: Invocation) -> Path:
         claim(config["output"], "predict", wanted.writes()) as folder,
         closing(Journal(folder)) as journal,
     ):
-        remove_partial_files(folder)
         writer = ResultWriter(predictor, journal, settings, wanted)
+        writer.remove_partial_files()
         start = perf_counter()
         try:
             outcome = writer.images(root, names) if wanted.masks else writer.video(source)

@@ -13,11 +13,11 @@ import numpy as np
 from tqdm import tqdm
 
 from segment.core.errors import UserError
-from segment.core.files import digest
+from segment.core.files import digest, remove_partial_files
 from segment.core.images import read_photo
 from segment.core.tables import write_csv
 from segment.inference.encoding import jpeg, mask_png, probability_png
-from segment.inference.inputs import MASKS, OVERLAYS, PROBABILITIES, result_stems
+from segment.inference.inputs import MASKS, OVERLAYS, PROBABILITIES, RESULT_FOLDERS, result_stems
 from segment.inference.journal import Journal, fingerprint
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
@@ -64,6 +64,13 @@ class ResultWriter:
     settings: str
     """A digest of the model file and of every option that changes a result."""
     wanted: Wanted
+
+    def remove_partial_files(self) -> None:
+        """Only our own: other commands may be writing elsewhere under the folder."""
+        for name in RESULT_FOLDERS:
+            remove_partial_files(self.journal.folder / name)
+        for scratch in self.journal.folder.glob(f".*.partial.{AREAS}"):
+            scratch.unlink()
 
     def images(self, root: Path, names: list[str]) -> Outcome:
         """Each image goes from its file to its results in one lane. A bad one stops no other."""

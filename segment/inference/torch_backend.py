@@ -48,9 +48,8 @@ class TorchBackend(Backend):
         return torch.get_num_threads()
 
     def use_cores(self, count: int) -> None:
-        # Asking first also initialises a new thread, which would otherwise undo the setting.
-        if torch.get_num_threads() != count:
-            torch.set_num_threads(count)
+        torch.get_num_threads()  # initialises a new thread, which would otherwise undo the setting
+        torch.set_num_threads(count)
 
     def _run(self, images: np.ndarray) -> Tensor:
         batch = torch.from_numpy(images)

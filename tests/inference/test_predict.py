@@ -118,8 +118,11 @@ def test_a_killed_run_leaves_no_half_written_result_and_never_imported_lightning
     )
     assert (killed.returncode, killed.stdout.strip()) == (9, b"False"), killed.stderr
     assert not (out / "overlays" / "0002.jpg").exists()
+    (out / "a run").mkdir()
+    (out / "a run" / ".1.partial.last.ckpt").touch()
     assert predicted(*keys) == 2
     assert files(out / "overlays") == {f"000{index}.jpg" for index in range(4)}
+    assert files(out / "a run") == {".1.partial.last.ckpt"}
 
 
 def test_files_that_are_not_ours_are_kept(keys, out):
