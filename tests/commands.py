@@ -2,10 +2,13 @@
 
 import io
 import logging
+import os
 import runpy
+import subprocess
 import sys
 import warnings
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -45,3 +48,22 @@ def refuse(command, *arguments):
     result = run(command, *arguments)
     assert result.status != 0, result.text
     return result.text
+
+
+def start(*arguments, **options):
+    """`python -m ARGUMENTS` in a process group of its own, with its output piped."""
+    return subprocess.Popen(
+        [sys.executable, "-m", *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def finish(process):
+    """Returns only once every process that shares the pipe has ended, workers too."""
+    text, _ = process.communicate(timeout=600)
+    return Result(process.returncode, text)

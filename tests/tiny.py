@@ -1,5 +1,8 @@
 """Miniature models and settings."""
 
+import json
+
+import pandas
 import torch
 
 from segment.cli.command import compose
@@ -10,8 +13,7 @@ from segment.core.targets import build
 from segment.models.checkpoint import network_of
 from segment.models.segmenter import Segmenter
 
-TINY_SHAPES = ("data.count=20", "data.image_size=[48,48]")
-QUICK = ("data.size=[32,32]", "data.batch_size=4")
+TINY_DINO = ("model=dinov2", "model.encoder=test_vit", "model.weights=null", "model.taps=[-3,-1]")
 
 
 def tiny_model(model="mobilenet_segnet", classes=3, *overrides):
@@ -37,3 +39,20 @@ def tiny_checkpoint(path, model="mobilenet_segnet", classes=3, resize="scale", s
     state = {f"model.{key}": value for key, value in segmenter.state_dict().items()}
     torch.save({CARD_KEY: card.to_json(), "state_dict": state}, path)
     return path
+
+
+def weights_of(run, name="last"):
+    return torch.load(run / "checkpoints" / f"{name}.ckpt", weights_only=True)["state_dict"]
+
+
+def same_weights(first, second):
+    first, second = weights_of(first), weights_of(second)
+    return all(torch.equal(first[key], second[key]) for key in first)
+
+
+def log_of(run):
+    return pandas.read_csv(run / "logs" / "metrics.csv")
+
+
+def json_of(path):
+    return json.loads(path.read_bytes())

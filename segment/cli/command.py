@@ -1,6 +1,5 @@
 """Running a command: compose its config, call it, and turn a mistake into a short message."""
 
-import logging
 import os
 import re
 import sys
@@ -18,7 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from segment.cli.overrides import key_of, quote
 from segment.core.errors import UserError, choices
-from segment.core.process import tune_process
+from segment.core.process import show_log, tune_process
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries conf/ inside the package; a checkout has it beside.
@@ -106,13 +105,8 @@ def exit_on_mistake() -> Iterator[None]:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def show_log() -> None:
-    log = logging.getLogger("segment")
-    log.handlers = [logging.StreamHandler()]
-    log.propagate = False
-    log.setLevel(logging.INFO)
+    except BrokenPipeError:  # as under `| head`
+        sys.exit(141)
 
 
 def is_override(argument: str) -> bool:

@@ -14,13 +14,14 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from segment.cli import training_config
-from segment.cli.command import Invocation, exit_on_mistake, is_override, run, show_log
+from segment.cli.command import Invocation, exit_on_mistake, is_override, run
 from segment.cli.overrides import key_of, quote
 from segment.cli.training import about, train_config
 from segment.core.card import find_model
 from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
 from segment.core.outputs import claim
+from segment.core.process import show_log
 from segment.training.record import WRITES, RunRecord, write_config
 from segment.training.signals import passed_to_children
 
@@ -50,7 +51,7 @@ def sweep() -> None:
             tally.unlink(missing_ok=True)
             print(leaderboard.write_leaderboard(folder, folder))
             print(f"Wrote {folder}: leaderboard.csv, report.html and a folder for each trial.")
-            require(not failures, f"These trials failed:\n{failures}".strip())
+            require(not failures, f"These trials failed: {', '.join(failures.split())}.")
 
 
 def trial(invocation: Invocation, fixed: set[str], tally: Path) -> float:
@@ -70,7 +71,7 @@ def trial(invocation: Invocation, fixed: set[str], tally: Path) -> float:
             record.update(**facts, status="failed", error=cause)
             write_config(folder, config)
     with tally.open("a", encoding="utf-8") as file:  # a launcher may run trials on other machines
-        file.write(f"  {folder.name}: {cause}\n")
+        file.write(f"{folder.name}\n")
     return 0.0
 
 

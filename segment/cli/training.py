@@ -47,7 +47,7 @@ def about(invocation: Invocation) -> dict[str, Any]:
     """What run.json says of how the run was asked for."""
     keys = [key for key in map(key_of, invocation.overrides) if not key.startswith("hydra")]
     return {
-        "command": shlex.join(["python", "-m", "segment.train", *invocation.overrides]),
+        "command": " ".join(["python -m segment.train", *invocation.overrides]),
         "changes": {key: invocation.value(key) for key in keys if key != "output"},
         "choices": invocation.choices,
     }

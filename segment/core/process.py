@@ -1,11 +1,27 @@
-"""Process-wide settings that matter greatly to networks on a CPU."""
+"""What a command sets for its whole process: the log, threads and the allocator."""
 
 import ctypes
+import logging
 import os
 import platform
+import sys
+
+from tqdm import tqdm
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MEGABYTE = 2**20
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+def show_log() -> None:
+    log = logging.getLogger("segment")
+    log.handlers = [_AboveProgressBars()]
+    log.propagate = False
+    log.setLevel(logging.INFO)
 
 
 def tune_process() -> None:

@@ -6,7 +6,6 @@ from math import sqrt
 from statistics import median
 from typing import Any
 
-import cv2
 import numpy as np
 
 from segment.core.geometry import Preprocessing, Size, resize_mask, snap
@@ -16,7 +15,7 @@ from segment.data.dataset import Dataset
 MASKS_MEASURED = 24
 CELL = 8
 """About the smallest detail, in pixels of its input, that a network draws well."""
-DETAIL_KEPT = 0.85
+DETAIL_KEPT = 0.75
 
 
 def choose_preprocessing(
@@ -47,13 +46,14 @@ def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, least: float, most:
 
 
 def _survival(masks: list[np.ndarray], reduction: float) -> float:
-    """The mean share of each class that is left of the masks after shrinking and enlarging them."""
-    kept, total = np.zeros(VOID + 1), np.zeros(VOID + 1)
+    """The mIoU of the masks with themselves after shrinking and enlarging."""
+    counts = np.zeros((3, VOID + 1))
     for mask in masks:
         size: Size = mask.shape[:2]
         small = resize_mask(mask, snap((size[0] * reduction, size[1] * reduction), 1))
-        same = cv2.compare(resize_mask(small, size), mask, cv2.CMP_EQ) > 0
-        kept += np.bincount(mask[same], minlength=VOID + 1)
-        total += np.bincount(mask.ravel(), minlength=VOID + 1)
-    shown = total[:VOID] > 0
-    return float(np.mean(kept[:VOID][shown] / total[:VOID][shown])) if shown.any() else 1.0
+        redrawn = resize_mask(small, size)
+        known = (mask != VOID) & (redrawn != VOID)
+        parts = mask[known], redrawn[known], mask[known & (mask == redrawn)]
+        counts += [np.bincount(part, minlength=VOID + 1) for part in parts]
+    true, drawn, both = counts[:, counts[0] > 0]
+    return float(np.mean(both / (true + drawn - both))) if true.size else 1.0

@@ -46,7 +46,7 @@ class _Depthwise(torch.autograd.Function):
         maps, weight = context.saved_tensors
         stride, padding, _, channels = geometry = context.geometry
         gradient = gradient.contiguous(memory_format=torch.channels_last)
-        dtype = torch.float32 if max(stride) > 1 else gradient.dtype
+        dtype = torch.promote_types(maps.dtype, torch.float32) if max(stride) > 1 else maps.dtype
         of_maps = conv2d_input(maps.shape, weight.to(dtype), gradient.to(dtype), *geometry)
         height, width = weight.shape[2:]
         if max(height, width) <= 3:

@@ -48,6 +48,10 @@ class Dinov2(nn.Module):
     def encode(self, images: Tensor) -> Tensor:
         """The tokens after each block in `cached`: N x tokens x blocks x channels."""
         tokens, kept = self._embed(images), []
+        # In bf16 on a CPU, plain matrix products take half the time of torch's fused attention.
+        plain = tokens.is_cpu and torch.is_autocast_enabled("cpu") and tokens.shape[1] < 2048
+        for block in self.backbone.blocks:
+            block.attn.fused_attn = not plain
         for index, block in enumerate(self.backbone.blocks[: self.frozen]):
             tokens = block(tokens)
             if index in self.cached:

@@ -24,8 +24,10 @@ def load_pretrained(network: nn.Module, weights: str) -> None:
         f"model.weights takes {''.join(f'{name}, ' for name in named)}a Hugging Face id such as "
         "timm/resnet50.a1_in1k, a local state dict, or null for a random start."
     )
+    source = named.get(weights, weights)
+    weights = source if isinstance(source, str) else weights
     try:
-        state = _fetch(named.get(weights, weights))
+        state = _fetch(source)
     except Exception as error:  # each source has errors of its own
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"Cannot get model.weights={weights}: {cause}\n{remedy}") from error

@@ -15,13 +15,20 @@ from segment.core.files import atomic
 from segment.models.checkpoint import read_checkpoint
 from segment.training.clock import Clock
 from segment.training.history import DIVERGED
+from segment.training.module import SCORES_KEY
+from segment.training.record import last_checkpoint
 from segment.training.signals import Interrupted
 
-SCORE_KEY, FINISHED_KEY = "segment_score", "segment_finished"
 LONGEST_GAP = 300.0
 """The most seconds of training between two writes of last.ckpt."""
 SHORTEST_GAP = 15.0
 """Under minutes=, quicker epochs are not each saved: the writing would eat the budget."""
+
+
+def stored_clock(run: Path) -> dict[str, Any]:
+    """The clock's state in a run's last.ckpt; empty if there is none."""
+    last = last_checkpoint(run)
+    return read_checkpoint(last)[0]["callbacks"]["Clock"] if last else {}
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -39,7 +46,8 @@ class Checkpoints(Callback):
         self.best, self.last = folder / "best.ckpt", folder / "last.ckpt"
         self.clock, self.monitor = clock, monitor
         # best.ckpt may be newer than the last.ckpt that a run resumes from, so it holds the score.
-        self.best_score = read_checkpoint(self.best)[0][SCORE_KEY] if self.best.exists() else -inf
+        stored = read_checkpoint(self.best)[0][SCORES_KEY] if self.best.exists() else None
+        self.best_merit = self._merit(stored) if stored else -inf
 
     def on_train_start(self, *_: Any) -> None:
         self._saved = self.clock.seconds
@@ -50,9 +58,8 @@ class Checkpoints(Callback):
             self._save_last(trainer, LONGEST_GAP)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        score = module.scores[f"val_{self.monitor}"] * (-1 if self.monitor == "loss" else 1)
-        if score > self.best_score:
-            self.best_score = score
+        if (merit := self._merit(module.scores)) > self.best_merit:
+            self.best_merit = merit
             self._save(trainer, self.best, weights_only=True)
 
     def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -65,8 +72,8 @@ class Checkpoints(Callback):
                 self._save(trainer, self.last)
             raise Interrupted from exception
 
-    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update({SCORE_KEY: self.best_score, FINISHED_KEY: self.clock.finished})
+    def _merit(self, scores: dict[str, float]) -> float:
+        return -scores["val_loss"] if self.monitor == "loss" else scores["val_miou"]
 
     def _save_last(self, trainer: Trainer, gap: float) -> None:
         if self.clock.interrupted or self.clock.seconds - self._saved >= gap:

@@ -1,5 +1,6 @@
 """The record of a run as it goes: a progress bar, logs/metrics.csv and TensorBoard."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from segment.core.errors import require
 from segment.core.tables import write_csv
 from segment.training.clock import Clock
 
+log = logging.getLogger(__name__)
+
 DIVERGED = (
     "The loss is no longer a number, so training stopped; earlier checkpoints are kept. "
     "Lower optimizer.lr, or set trainer.gradient_clip_val=1 or precision=fp32."
@@ -20,6 +23,8 @@ COLUMNS = ("epoch", "step", "seconds", "lr", "train_loss", "val_loss", "val_miou
 STEPS_A_ROW = 20
 """Reading the loss makes the host wait for a GPU, so it is read only this often."""
 MOST_ROWS = 200
+SECONDS_OF_SILENCE = 30
+"""Where no bar shows, as in a log file, a line stands in for it this often."""
 
 
 class History(Callback):
@@ -39,15 +44,15 @@ class History(Callback):
         self.rows = state_dict["rows"]
 
     def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._bar = tqdm(
             total=1,
             initial=min(1, self.clock.progress),
             bar_format="Training {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}",
-            mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
-            maxinterval=30,
-            disable=not (self.show_bar and trainer.is_global_zero),
+            disable=not (watched and self.show_bar and trainer.is_global_zero),
             leave=False,
         )
+        self._said = self.clock.seconds
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
         self._losses.append(outputs["loss"].detach() * trainer.accumulate_grad_batches)
@@ -56,16 +61,16 @@ class History(Callback):
             if self.clock.progress - self._row_progress >= 1 / MOST_ROWS:
                 self._add_row(trainer)
         self._bar.update(min(1, self.clock.progress) - self._bar.n)
+        if self._bar.disable and self.clock.seconds - self._said > SECONDS_OF_SILENCE:
+            self._read_loss()
+            self._say(trainer)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         self._read_loss()
         self._add_row(trainer, **module.scores)
-        if trainer.is_global_zero:
-            line = (
-                "epoch {epoch:6.1f}  {seconds:5.0f} s  loss {train_loss:.3f}  "
-                "validation loss {val_loss:.3f}  mIoU {val_miou:.4f}"
-            )
-            tqdm.write(line.format(**self.rows[-1]), file=sys.stderr)
+        self._say(
+            trainer, "  validation loss {val_loss:.3f}  mIoU {val_miou:.4f}".format(**module.scores)
+        )
 
     def on_train_end(self, *_: Any) -> None:
         if self._bar is not None:
@@ -73,6 +78,12 @@ class History(Callback):
             self._bar = None
 
     on_exception = on_train_end
+
+    def _say(self, trainer: Trainer, scores: str = "") -> None:
+        clock, self._said = self.clock, self.clock.seconds
+        if trainer.is_global_zero:
+            place = f"{min(1, clock.progress):4.0%}  epoch {clock.epochs_done(trainer):5.1f}"
+            log.info("%s  %4.0f s  loss %.3f%s", place, clock.seconds, self._loss, scores)
 
     def _read_loss(self) -> None:
         if self._losses:

@@ -23,6 +23,8 @@ from segment.models.segmenter import Segmenter
 from segment.scoring.metric import ConfusionMatrix
 from segment.scoring.scores import mean_iou
 
+SCORES_KEY = "segment_scores"
+
 Batch = dict[str, Tensor]
 
 
@@ -108,6 +110,7 @@ class SegmentationModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[CARD_KEY] = self.card.to_json()
+        checkpoint[SCORES_KEY] = self.scores
 
     def _loss(self, logits: Tensor, mask: Tensor) -> Tensor:
         size = [max(1, round(side / self.objective.loss_stride)) for side in mask.shape[1:]]

@@ -11,8 +11,8 @@ from segment.core.errors import UserError, require
 from segment.core.files import read_json, remove_partial_files
 from segment.core.outputs import claim
 from segment.inference.predictor import load_predictor
-from segment.models.checkpoint import read_checkpoint
 from segment.reports import evaluation
+from segment.training.checkpoints import stored_clock
 from segment.training.job import Job, prepare, unchanged_dataset
 from segment.training.record import WRITES, RunRecord, hardware, versions, write_config
 from segment.training.signals import Interrupted, handlers_restored
@@ -72,7 +72,7 @@ def _train(
     record.update(hardware=hardware(config["trainer"]["accelerator"]))
     share(job)
     fit(job)
-    clock = read_checkpoint(folder / "checkpoints" / "last.ckpt")[0]["callbacks"]["Clock"]
+    clock = stored_clock(folder)
     record.update(train_seconds=clock["seconds"], total_seconds=before + perf_counter() - start)
     job.data.views.memory.entries.clear()
     device = config["trainer"]["accelerator"]

@@ -17,10 +17,10 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from segment.core.errors import UserError, require
+from segment.core.process import show_log, tune_process
 from segment.core.targets import build
-from segment.models.checkpoint import read_checkpoint
 from segment.models.devices import pick_device, pick_dtype
-from segment.training.checkpoints import FINISHED_KEY, AtomicCheckpointIO, Checkpoints
+from segment.training.checkpoints import AtomicCheckpointIO, Checkpoints, stored_clock
 from segment.training.clock import Clock
 from segment.training.history import History
 from segment.training.job import Job
@@ -38,7 +38,11 @@ warnings.filterwarnings("ignore", message="Grad strides do not match")
 
 
 class SegmentTrainer(Trainer):
-    """Lightning's, under a name that makes a spawned rank import this module."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A spawned rank begins by unpickling its trainer, in a process with nothing set up."""
+        vars(self).update(state)
+        show_log()
+        tune_process()
 
 
 def launched_ranks() -> tuple[int, int] | None:
@@ -60,8 +64,7 @@ def join_ranks(config: dict[str, Any]) -> Any:
 
 
 def fit(job: Job) -> None:
-    last = last_checkpoint(job.folder)
-    if last and read_checkpoint(last)[0][FINISHED_KEY]:
+    if stored_clock(job.folder).get("finished"):
         return
     logger = TensorBoardLogger(job.folder / "logs", "", "tensorboard", default_hp_metric=False)
     trainer = _trainer(job.config, callbacks=_callbacks(job), logger=logger)
@@ -78,7 +81,12 @@ def fit(job: Job) -> None:
         job.module.model.network.compile()  # in place, which keeps the state dict's keys
 
     def run() -> None:
-        trainer.fit(job.module, datamodule=job.data, ckpt_path=last, weights_only=True)
+        trainer.fit(
+            job.module,
+            datamodule=job.data,
+            ckpt_path=last_checkpoint(job.folder),
+            weights_only=True,
+        )
 
     if trainer.world_size == 1 or launched_ranks():
         run()

@@ -1,0 +1,97 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+import timm
+import torch
+import torchvision
+from safetensors.torch import save_file
+from tiny import tiny_model
+
+from segment.core.errors import UserError
+from segment.core.labels import Labels
+from segment.models.weights import load_earlier, load_pretrained
+
+LRASPP = "lraspp_mobilenet_v3_large"
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Points a torchvision weights name at a loopback server."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    server = HTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    def publish(weights, state):
+        name = "absent-00.pth"
+        if state:
+            torch.save(state, file := tmp_path / "state")
+            name = f"net-{hashlib.sha256(file.read_bytes()).hexdigest()[:8]}.pth"
+            file.rename(tmp_path / name)
+        monkeypatch.setattr(weights.value, "url", f"http://127.0.0.1:{server.server_port}/{name}")
+
+    yield publish
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_torchvision_name_fills_the_backbone(serve):
+    source = torchvision.models.mobilenet_v3_large()
+    serve(torchvision.models.MobileNet_V3_Large_Weights.IMAGENET1K_V2, source.state_dict())
+    network = tiny_model(LRASPP)[0].network
+    load_pretrained(network, "IMAGENET1K_V2")
+    assert torch.equal(network.backbone["16"][0].weight, source.features[16][0].weight)
+
+
+def test_whole_network_weights_fill_all_that_fits(serve, capsys):
+    models = torchvision.models.segmentation
+    source = models.lraspp_mobilenet_v3_large(weights_backbone=None)
+    serve(models.LRASPP_MobileNet_V3_Large_Weights.DEFAULT, source.state_dict())
+    network = tiny_model(LRASPP)[0].network
+    load_pretrained(network, "COCO_WITH_VOC_LABELS_V1")
+    assert torch.equal(network.classifier.cbr[0].weight, source.classifier.cbr[0].weight)
+    said = "Starting fresh: classifier.low_classifier, classifier.high_classifier."
+    assert said in capsys.readouterr().err
+
+
+def test_weights_that_cannot_be_fetched_name_the_alternatives(serve):
+    serve(torchvision.models.MobileNet_V3_Large_Weights.IMAGENET1K_V2, None)
+    for weights in ("IMAGENET1K_V2", "IMAGENET9", "timm/not_in_the_cache", "missing.pt"):
+        with pytest.raises(UserError, match=r"(?s)Cannot get.*IMAGENET1K_V1.*Hugging Face.*null"):
+            load_pretrained(tiny_model(LRASPP)[0].network, weights)
+
+
+@pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit"])
+def test_a_hub_id_fills_a_feature_extractor(encoder, tmp_path, monkeypatch):
+    source, repository = timm.create_model(encoder), tmp_path / "models--someone--net"
+    (repository / "snapshots" / "abc").mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("abc")
+    state = {key: torch.full_like(value, 7) for key, value in source.state_dict().items()}
+    save_file(state, repository / "snapshots" / "abc" / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    network = tiny_model("timm_fpn", 3, f"model.encoder={encoder}")[0].network
+    load_pretrained(network, "someone/net")
+    assert all((parameter == 7).all() for parameter in network.backbone.parameters())
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / "other.pt")
+    with pytest.raises(UserError, match="does not fit"):
+        load_pretrained(tiny_model(LRASPP)[0].network, str(tmp_path / "other.pt"))
+
+
+@pytest.mark.parametrize("count", [3, 32])  # 32 is also the width of hidden layers
+def test_earlier_classes_carry_over_by_name(count):
+    names = ["dog", "bird", "cat", *map(str, range(count - 3))]
+    earlier, model = tiny_model(classes=3)[0], tiny_model(classes=count)[0]
+    state = {key: value + 1 for key, value in earlier.state_dict().items()}
+    load_earlier(model, Labels.of(names), state, Labels.of(["cat", "cow", "dog"]))
+    loaded, last = model.state_dict(), "network.decoder.3.weight"
+    assert torch.equal(loaded[last][[0, 2]], state[last][[2, 0]])
+    assert loaded[last][1].abs().max() < 0.5
+    assert all(torch.equal(loaded[key], state[key]) for key in state if "decoder.3" not in key)

@@ -1,0 +1,53 @@
+from commands import run, succeed
+from tiny import json_of, log_of
+
+import segment
+
+
+def test_failures_are_recorded_and_a_second_sweep_only_mends(quick, tmp_path):
+    sweep = ("train", "-m", *quick, "epochs=2", f"output={tmp_path}", "optimizer=adam,sgd")
+    status, text = run(*sweep, "optimizer.lr=-1,1e30,0.01")
+    table = segment.runs(tmp_path)
+    assert status == 1 and "These trials failed" in text
+    assert table.groupby("optimizer.lr").status.agg(set).to_dict() == {
+        -1: {"failed"},
+        0.01: {"finished"},
+        1e30: {"failed"},
+    }
+    assert table.error.dropna().str.contains("optimizer.lr").all()
+    assert (tmp_path / "leaderboard.csv").exists()
+
+    [finished], [broken] = (list(tmp_path.glob(f"*{name}_lr-0.01*")) for name in ("adam", "sgd"))
+    written = (finished / "metrics.json").stat().st_mtime_ns
+    (broken / "checkpoints" / "last.ckpt").unlink()
+    (broken / "run.json").write_text('{"status": "running"}')
+    succeed(*sweep, "optimizer.lr=0.01")
+    assert (finished / "metrics.json").stat().st_mtime_ns == written
+    assert json_of(broken / "run.json")["status"] == "finished"
+    assert log_of(broken).epoch.iloc[-1] == 2 and len(segment.runs(tmp_path)) == 6
+
+
+def test_a_trial_killed_from_outside_does_not_end_the_sweep(quick, tmp_path):
+    killer = (
+        "+trainer.callbacks.fault._target_=faults.Signal",
+        "+trainer.callbacks.fault.name=SIGKILL",
+    )
+    steps = "+trainer.callbacks.fault.step=1,99"
+    status, text = run("train", "-m", *quick, "epochs=1", *killer, steps, f"output={tmp_path}")
+    assert status == 1 and "status -9" in text
+    assert sorted(segment.runs(tmp_path).status) == ["failed", "finished"]
+
+
+def test_optuna(quick, tmp_path):
+    keys = ("sweep=optuna", "hydra.sweeper.n_trials=2", "epochs=1", f"output={tmp_path}")
+    succeed("train", "-m", *quick, *keys)
+    table = segment.runs(tmp_path)
+    assert table["optimizer.lr"].nunique() == 2 and set(table.status) == {"finished"}
+    assert f"best_value: {table.miou.max()}" in (tmp_path / "optimization_results.yaml").read_text()
+
+
+def test_submitit_in_its_local_mode(quick, tmp_path):
+    keys = ("sweep=slurm", "hydra/launcher=submitit_local", "hydra.launcher.gpus_per_node=0")
+    succeed("train", "-m", *quick, *keys, "epochs=1", "seed=3", f"output={tmp_path}")
+    assert list(segment.runs(tmp_path).status) == ["finished"]
+    assert list(tmp_path.glob(".submitit/*/*_result.pkl"))
