@@ -34,6 +34,7 @@ def read_classes(folders: Iterable[Path]) -> Classes:
     for name in _FILES:
         if files := [folder / name for folder in folders if (folder / name).is_file()]:
             first, *others = map(_read, files)
+            require(first[0], f"{files[0]} names no class. Fill it in, or remove it.")
             require(
                 all(other == first for other in others),
                 f"{' and '.join(map(str, files))} name different classes. If an id means the same "
@@ -52,8 +53,9 @@ def _read(path: Path) -> Classes:
 
 
 def _plain(path: Path, lines: Lines) -> Names:
-    """One name a line, with or without its id before it."""
-    names = [line for _, line in lines if line != IGNORE_LABEL]
+    """One name a line, with or without its id before it, or all the names in one line."""
+    entries = _cells(lines[0][1], ",") if len(lines) == 1 else [line for _, line in lines]
+    names = [entry for entry in entries if entry and entry != IGNORE_LABEL]
     numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
     if names and len(numbered) == len(names):
         return _by_id(path, [(int(found[1]), found[2]) for found in numbered])
@@ -99,7 +101,7 @@ def _table(path: Path, lines: Lines) -> Classes:
         try:
             if any(cells[len(header) :]) or not row[name]:
                 raise ValueError
-            entries.append((int(row[key]) if key else len(entries), row[name]))
+            entries.append((_whole_number(row[key]) if key else len(entries), row[name]))
             if coloured:
                 colours[entries[-1][0]] = parse_colour(row[channel] for channel in "rgb")
         except (KeyError, ValueError) as error:
@@ -107,6 +109,13 @@ def _table(path: Path, lines: Lines) -> Classes:
                 f"{path}, line {number}: {line} does not fit the header {','.join(header)}."
             ) from error
     return _by_id(path, entries), colours
+
+
+def _whole_number(text: str) -> int:
+    """Spreadsheets and data frames write 3 as 3.0."""
+    if not float(text).is_integer():
+        raise ValueError(text)
+    return int(float(text))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from segment.core.errors import require
-from segment.core.labels import MAX_CLASSES, VOID, Colour, voc_colour
+from segment.core.labels import VOID, Colour, voc_colour
 from segment.data.findings import Findings, Refusal, some
 from segment.data.layouts import UNLABELLED, Listing
 from segment.data.masks import BLACK, OPAQUE, Shade
@@ -29,13 +29,18 @@ class Encoding:
         """The user's id, UNLABELLED, or None for a shade that has no meaning."""
         if self.kind in ("threshold", "alpha"):
             return int((shade.alpha if self.kind == "alpha" else shade.level) >= self.cut)
+        if shade.colour == _VOC_VOID and shade.colour not in self.table and self._by_colour(shade):
+            return UNLABELLED
         if self.kind == "colours":
-            number = self.table.get(shade.colour, UNLABELLED if shade.colour == _VOC_VOID else None)
+            number = self.table.get(shade.colour)
         else:
             number = shade.grey if self.kind == "greys" else shade.id
         if number is not None and (number < 0 or number == self.void):
             return UNLABELLED
         return int(number != 0) if self.kind == "nonzero" else number
+
+    def _by_colour(self, shade: Shade) -> bool:
+        return self.kind == "colours" or shade.id is None
 
     @property
     def two_classes(self) -> bool:
@@ -116,7 +121,7 @@ class _Evidence:
             self._report_palettes(settled_by="the colour table")
             return "colours"
         if any(shade.id is None for shade in self.shades):
-            on_black = BLACK in self.colours and len(self.colours) > 2
+            on_black = BLACK in self.colours and len(self.colours) > 2 and not self.lossy
             return "nonzero" if self.settings.binary and on_black and not table else "colours"
         # Saving ids as GIF renumbers them, and leaves each in the palette as a grey too dark to
         # have been chosen for showing.
@@ -133,7 +138,14 @@ class _Evidence:
             return False
         densest = max(shade.alpha for shade in self.shades)
         seen = {shade.colour for shade in self.shades if 2 * shade.alpha > densest}
-        if self.lossy or not 1 < len(seen) <= MAX_CLASSES:
+        classes = max(len(self.listing.names), len(self.listing.colours))
+        if self.lossy or len(seen) > max(_MOST_GUESSED_COLOURS, classes + 1):
+            self.findings.warn(
+                "The masks look like cut-out photos, so only their alpha is read. If their colours "
+                "are classes, give data.colours."
+            )
+            return True
+        if len(seen) <= 1:
             return True
         both = {Shade(BLACK), Shade(BLACK, 0)}
         if files := [file for file, facts in self.masks.items() if both <= set(facts.shades)]:
@@ -153,7 +165,11 @@ class _Evidence:
             return False
         solid = [file for file, facts in self.masks.items() if facts.solid]
         named = levels - {VOID} <= self.listing.names.keys()
-        if not self.lossy and (named or 2 * len(solid) >= len(self.masks)):
+        greyish = sum(
+            any(NEAR_BLACK * unit <= shade.level <= NEAR_WHITE * unit for shade in facts.shades)
+            for facts in self.masks.values()
+        )
+        if not self.lossy and (named or (solid and 2 * len(solid) >= greyish)):
             return False
         faint = [
             file
@@ -221,14 +237,14 @@ class _Evidence:
             mapped = self.settings.map or {}
             if "0" not in mapped and str(top) not in mapped:
                 return Encoding("nonzero", void)
-        if self.settings.ignore_index == "auto" and self._top_is_void(ids, top):
+        if self.settings.ignore_index == "auto" and self._top_is_void(kind, ids, top):
             void = top
         return Encoding(kind, void)
 
-    def _top_is_void(self, ids: set[int], top: int) -> bool:
+    def _top_is_void(self, kind: str, ids: set[int], top: int) -> bool:
         names, mapped = self.listing.names, self.settings.map or {}
         if top not in ids:
-            return top not in names and top == VOID and str(top) not in mapped.values()
+            return top not in names and top == VOID
         if top in names or str(top) in mapped or (top - 1 in ids and self.settings.binary):
             return False
         others = ids - {0, top}
@@ -243,11 +259,11 @@ class _Evidence:
             )
             return False
         if others == {1}:
-            self._refuse_mixed_foregrounds(top)
+            self._refuse_mixed_foregrounds(Encoding(kind), top)
         return True
 
-    def _refuse_mixed_foregrounds(self, top: int) -> None:
-        held = {file: {shade.id for shade in facts.shades} for file, facts in self.masks.items()}
+    def _refuse_mixed_foregrounds(self, plain: Encoding, top: int) -> None:
+        held = {file: set(map(plain.id_of, facts.shades)) for file, facts in self.masks.items()}
         if not any({1, top} <= ids for ids in held.values()):
             example = next(file for file, ids in held.items() if 1 in ids)
             raise Refusal(

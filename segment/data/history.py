@@ -86,20 +86,22 @@ def changes_since(record: Record, train: Sequence[Entry], val: Sequence[Entry]) 
         return ["None of these photos was in the model's training or validation."]
     known = [item for item in items if item.photo_digest in old_photos]
     kinds = {
-        "photos are new or changed": [i for i in items if i.photo_digest not in old_photos],
-        "masks changed": [i for i in known if i.trace()[:2] not in old],
-        "photos moved in the split from training to validation, so the scores flatter": [
+        "Photos that are new or changed": [i for i in items if i.photo_digest not in old_photos],
+        "Masks that changed": [i for i in known if i.trace()[:2] not in old],
+        "Photos that the split moved from training to validation, which flatters the scores": [
             item for item in val if item.photo_digest in only_trained
         ],
-        "photos moved in the split from validation to training": [
+        "Photos that the split moved from validation to training": [
             item for item in train if item.photo_digest in only_validated
         ],
     }
     changes = [
-        f"{len(found)} {what}: {some((item.name for item in found), 5)}."
+        f"{what} ({len(found)}): {some((item.name for item in found), 5)}."
         for what, found in kinds.items()
         if found
     ]
     if missing := old_photos - {item.photo_digest for item in items}:
-        changes.append(f"{len(missing)} photos of the run are gone, changed or in no split now.")
+        changes.append(
+            f"Photos of the run that are gone, changed or in no split now: {len(missing)}."
+        )
     return changes

@@ -16,6 +16,7 @@ from segment.core.labels import Colour
 
 BLACK = (0, 0, 0)
 OPAQUE = 255
+_MOST_DRAWN_COLOURS = 32
 _MOST_COLOURS = 1024
 """A mask with more is a blurred picture or a cut-out photo, and not a map of classes."""
 
@@ -102,8 +103,10 @@ def _is_grey(pixels: np.ndarray) -> bool:
 
 def _alpha_matters(pixels: np.ndarray) -> bool:
     alpha = pixels[..., 3]
-    # Some programs leave the alpha of a whole drawing at zero.
-    return bool(alpha.min() < OPAQUE if alpha.any() else (pixels == pixels[0, 0]).all())
+    if alpha.any():
+        return bool(alpha.min() < OPAQUE)
+    # Some programs leave the alpha of a whole drawing at zero. An empty cut-out is no drawing.
+    return not 1 < len(np.unique(pixels.view("<u4"))) <= _MOST_DRAWN_COLOURS
 
 
 def _whole_numbers(pixels: np.ndarray, path: Path | str) -> np.ndarray:

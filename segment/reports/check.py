@@ -140,7 +140,7 @@ def _tinted(sample: Sample, labels: Labels, only: int | None) -> np.ndarray:
     """The classes over the photo, outlined, so that a mask that is off shows."""
     image, mask = sample
     region = np.ones_like(mask, bool) if only is None else mask == only
-    picture = np.where(region[..., None], 0.6 * image + 0.4 * colourise(mask, labels), 0.45 * image)
+    picture = np.where(region[..., None], 0.6 * image + 0.4 * colourise(mask, labels), 0.6 * image)
     parts = mask if only is None else region
     edges = np.zeros_like(region)
     edges[1:] |= parts[1:] != parts[:-1]

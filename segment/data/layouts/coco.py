@@ -1,6 +1,5 @@
 """COCO: JSON files that each hold the polygons and run lengths of many photos."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from segment.data.layouts.drawn import (
     PhotoFinder,
     canvas_size,
     coordinates,
+    label_of,
     number_labels,
     well_formed,
 )
@@ -80,14 +80,14 @@ def _split(file: File) -> str | None:
 def _add_categories(content: Any, categories: dict[str, int]) -> None:
     """Files may number one class differently: the first number stands."""
     for category in sorted(content["categories"], key=lambda c: -int(c["id"])):
-        name, number = str(category["name"]).strip(), int(category["id"])
+        name, number = label_of(category["name"]), int(category["id"])
         if name not in categories and name != IGNORE_LABEL:
             taken = number in categories.values()
             categories[name] = max(categories.values()) + 1 if taken else number
 
 
 def _shapes_by_image(content: Any, file: File, findings: Findings) -> dict[str, list[Shape]]:
-    labels = {int(c["id"]): str(c["name"]).strip() for c in content["categories"]}
+    labels = {int(c["id"]): label_of(c["name"]) for c in content["categories"]}
     known = {str(image["id"]) for image in content["images"]}
     if len(known) < len(content["images"]):
         raise ValueError("two images have one id")
@@ -130,14 +130,11 @@ def _run_lengths(segmentation: Any, size: Size) -> Any:
         polygons = [coordinates(part, size).ravel().tolist() for part in parts]
         polygons = [polygon for polygon in polygons if len(polygon) >= 6]
         return rle.merge(rle.frPyObjects(polygons, *size)) if polygons else None
-    counts = segmentation["counts"]
-    plain = isinstance(counts, list)
-    if tuple(segmentation["size"]) != size or (plain and sum(counts) != size[0] * size[1]):
+    if tuple(map(int, segmentation["size"])) != size:
         raise ValueError("a run-length mask is not of the image's size")
-    if plain and min(counts) < 0:
-        raise ValueError("a run has a negative length")
-    return rle.frPyObjects(segmentation, *size) if plain else segmentation
-
-
-# pycocotools speaks NumPy 1 on every decode, to no effect.
-warnings.filterwarnings("ignore", "__array__ implementation", DeprecationWarning, "pycocotools")
+    if isinstance(segmentation["counts"], str):
+        return {"size": size, "counts": segmentation["counts"]}
+    counts = list(map(int, segmentation["counts"]))
+    if min(counts) < 0 or sum(counts) != size[0] * size[1]:
+        raise ValueError("a mask's run lengths do not add up to the image")
+    return rle.frPyObjects({"size": size, "counts": counts}, *size)

@@ -10,7 +10,7 @@ from segment.core.errors import UserError, require
 from segment.core.images import is_image
 from segment.core.targets import build
 from segment.data.class_files import Classes, read_classes
-from segment.data.findings import Findings, some
+from segment.data.findings import Findings, Refusal, some
 from segment.data.layouts import Listing
 from segment.data.layouts.coco import list_coco
 from segment.data.layouts.labelme import list_labelme, summarise
@@ -19,6 +19,8 @@ from segment.data.layouts.tree import SPLITS, File, Folder, files_under
 from segment.data.remembered import remembered, stamp
 from segment.data.settings import Names, Settings
 from segment.data.text_files import read_annotations
+
+_UNREADABLE = "These annotation files cannot be read."
 
 
 def list_data(settings: Settings, findings: Findings) -> Listing:
@@ -93,10 +95,10 @@ def _annotated(
         _recognise, documents, lambda f: stamp(f.path), root=settings.root, title="Reading JSON"
     )
     summaries = dict(zip(documents, results, strict=True))
-    findings.error(
-        "These annotation files cannot be read.",
-        (str(summary) for summary in summaries.values() if isinstance(summary, UserError)),
-    )
+    unreadable = [str(found) for found in summaries.values() if isinstance(found, UserError)]
+    if unreadable and len(unreadable) == len(documents):
+        raise Refusal(_UNREADABLE, unreadable)
+    findings.error(_UNREADABLE, unreadable)
     typed = Listing([], _typed_names(settings)).names
     if labelme := {file: found for file, found in summaries.items() if isinstance(found, dict)}:
         declared = typed or Listing([], _class_files(settings)[0]).names

@@ -39,6 +39,13 @@ def number_labels(
     }
 
 
+def label_of(written: object) -> str:
+    label = "" if written is None else str(written).strip()
+    if not label:
+        raise ValueError("a label is empty")
+    return label
+
+
 class PhotoFinder:
     """Annotations name photos by paths from other folders, and from other machines."""
 
@@ -83,7 +90,7 @@ def coordinates(values: object, size: Size) -> np.ndarray:
     """Rows of x and y. Drawing far outside the image would take all the memory there is."""
     points = np.array(values, float).reshape(-1, 2)
     if not (np.abs(points) <= 10 * max(size)).all():
-        raise ValueError("a shape lies far outside the image")
+        raise ValueError("a coordinate is no number, or lies far outside the image")
     return points
 
 

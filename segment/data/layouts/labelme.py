@@ -19,6 +19,7 @@ from segment.data.layouts.drawn import (
     PhotoFinder,
     canvas_size,
     coordinates,
+    label_of,
     number_labels,
     well_formed,
 )
@@ -34,7 +35,7 @@ def summarise(content: Any, path: str) -> dict[str, Any]:
     with well_formed(path, "labelme JSON"):
         areas = list(filter(_has_area, content["shapes"]))
         return {
-            "labels": sorted({_label(shape) for shape in areas}),
+            "labels": sorted({label_of(shape["label"]) for shape in areas}),
             "skipped": len(content["shapes"]) - len(areas),
             "photo": str(content.get("imagePath") or ""),
             "embeds": bool(content.get("imageData")),
@@ -98,10 +99,6 @@ def _extract_photo(file: File, suffix: str) -> File:
     return file._replace(path=str(photo))
 
 
-def _label(shape: Any) -> str:
-    return str(shape["label"]).strip()
-
-
 def _has_area(shape: Any) -> bool:
     kind = shape.get("shape_type") or "polygon"
     return kind not in _NO_AREA and (kind != "polygon" or len(shape["points"]) > 2)
@@ -115,7 +112,7 @@ def _draw(path: Path, ids: Mapping[str, int], photo: str) -> np.ndarray:
         pen = ImageDraw.Draw(canvas)
         for shape in filter(_has_area, content["shapes"]):
             points = [(x, y) for x, y in coordinates(shape["points"], size).tolist()]
-            kind, fill = shape.get("shape_type") or "polygon", ids[_label(shape)]
+            kind, fill = shape.get("shape_type") or "polygon", ids[label_of(shape["label"])]
             low, high = np.min(points, axis=0).tolist(), np.max(points, axis=0).tolist()
             if kind in ("polygon", "oriented_rectangle", "rotation"):
                 pen.polygon(points, fill)

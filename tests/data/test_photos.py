@@ -1,0 +1,141 @@
+"""Photos of any mode, depth and orientation, and the files that cannot be used."""
+
+import cv2
+import numpy as np
+import pytest
+from data.miniature import NAMES, check, opened, photo, save, truth, write_set
+from PIL import ExifTags, Image, ImageOps
+
+from segment.core import images
+from segment.core.errors import UserError
+from segment.core.images import list_images, read_photo
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = orientation
+    return tags
+
+
+def photos_of(dataset):
+    return {item.name: dataset.read(item).image for item in dataset.items("all")}
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("L", "png"), ("LA", "png"), ("RGBA", "png"), ("CMYK", "tif")]
+)
+def test_any_mode_is_rgb(tmp_path, mode, suffix):
+    picture = Image.fromarray(photo(0))
+    expected = picture.convert("L").convert("RGB") if mode.startswith("L") else picture
+    file = save(tmp_path / f"a.{suffix}", picture.convert(mode))
+    np.testing.assert_array_equal(read_photo(file), expected)
+
+
+def test_a_cmyk_jpeg_is_not_inverted(tmp_path):
+    file = save(tmp_path / "a.jpg", Image.fromarray(photo(0)).convert("CMYK"), quality=98)
+    assert np.abs(read_photo(file).astype(int) - photo(0)).mean() < 2
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("channels", [0, [2, 1, 0]], ids=["grey", "colour"])
+@pytest.mark.parametrize("white", [4095, 65535])
+def test_deep_photos_share_one_scale(root, white, channels, suffix):
+    write_set(root)
+    expected = {}
+    for seed, name in enumerate(NAMES):
+        picture = photo(seed) // (8 if name == "d" else 1)  # a dark one must stay dark
+        (root / "images" / f"{name}.png").unlink()
+        deep = (picture[..., channels] / 255 * white).round().astype(np.uint16)
+        cv2.imwrite(str(root / "images" / f"{name}.{suffix}"), deep)
+        expected[name] = picture[..., [0, 0, 0]] if channels == 0 else picture
+    dataset = opened(root)
+    assert dataset.white == white
+    np.testing.assert_equal(photos_of(dataset), expected)
+    np.testing.assert_equal(read_photo(root / "images" / f"d.{suffix}", white), expected["d"])
+    np.testing.assert_equal(read_photo(root / "images" / f"a.{suffix}"), expected["a"])
+
+
+def test_one_bright_photo_does_not_darken_the_rest_unsaid(root):
+    write_set(root)
+    for seed, name in enumerate(NAMES):
+        save(root / "images" / f"{name}.png", photo(seed)[..., 0] * np.uint16(16 if seed else 257))
+    assert "data.white" in check(root)["warnings"]
+    assert opened(root, white=4095).white == 4095
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_photos_are_upright_as_viewers_show_them(tmp_path, orientation, suffix):
+    shown = ImageOps.exif_transpose(
+        Image.open(save(tmp_path / "shown.png", photo(0), exif=exif(orientation)))
+    )
+    file = save(tmp_path / f"a.{suffix}", photo(0), exif=exif(orientation))
+    np.testing.assert_array_equal(read_photo(file), shown)
+
+
+def test_a_rotated_photo_follows_its_mask(root):
+    write_set(root)
+    save(root / "images" / "a.png", np.rot90(photo(0)), exif=exif(6))  # its mask is upright
+    save(root / "images" / "b.png", photo(1), exif=exif(6))  # its mask fits only as stored
+    save(root / "images" / "c.png", np.rot90(photo(2), 2), exif=exif(3))  # either fits
+    checked = check(root)
+    stored, both = (text for text in checked["warnings"].split("These ") if "EXIF" in text)
+    assert ("only the stored" in stored, "b.png" in stored, "c.png" in both) == (True,) * 3
+    assert "a.png" not in checked["warnings"]
+    overlays = checked["page"].partition("masks fit either way</h2>")[2].partition("<h2>")[0]
+    assert overlays.count("<img") == 1
+    np.testing.assert_equal(photos_of(opened(root)), {n: photo(s) for s, n in enumerate(NAMES)})
+
+
+def test_exif_can_be_turned_off(root):
+    write_set(root)
+    save(root / "images" / "a.png", photo(0), exif=exif(3))
+    np.testing.assert_equal(photos_of(opened(root))["a"], np.rot90(photo(0), 2))
+    np.testing.assert_equal(photos_of(opened(root, exif=False))["a"], photo(0))
+
+
+def truncate(file):
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
+
+
+def test_every_unusable_file_is_named_at_once(root):
+    write_set(root, names="abcdefg")
+    save(root / "masks" / "a.png", truth(0)[:-1])
+    (root / "images" / "b.png").unlink()
+    truncate(save(root / "images" / "b.jpg", photo(1), quality=100))
+    truncate(root / "masks" / "c.png")
+    (root / "images" / "d.png").write_bytes(b"")
+    expected = ("a.png is 56x40", "56x39", "b.jpg", "masks/c.png", "d.png")
+    checked = check(root)
+    assert all(text in checked["errors"] and text in checked["text"] for text in expected)
+    assert "Traceback" not in checked["text"]
+    with pytest.raises(UserError) as refusal:
+        opened(root)
+    assert all(text in str(refusal.value) for text in expected)
+
+
+def test_litter_is_skipped(root):
+    write_set(root)
+    for folder in (root, root / "images", root / "masks"):
+        for name in (".DS_Store", "._a.png", "Thumbs.db", "__MACOSX/a.png", ".trash/b.png"):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(b"litter")
+    (root / "images" / "loop").symlink_to(root)
+    checked = check(root)
+    assert (checked["pairs"], checked["errors"], checked["warnings"]) == (4, "", "")
+    assert [file.stem for file in list_images(root / "images")] == [*NAMES]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_12000_pixel_square_is_within_the_limit(tmp_path):
+    with images.open_image(save(tmp_path / "a.png", Image.new("1", (12_000, 12_000)))) as image:
+        assert image.size == (12_000, 12_000)
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+    file = save(tmp_path / "a.bmp", photo(0))
+    header = bytearray(file.read_bytes())
+    header[18:26] = (30_000).to_bytes(4, "little") * 2
+    file.write_bytes(header)
+    with pytest.raises(UserError, match="30000x30000, past the limit"):
+        read_photo(file)
