@@ -14,6 +14,7 @@ from segment.core.errors import UserError, require
 
 PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"})
 MAX_PIXELS = 20_000 * 20_000
+_BAND = 1024
 UPRIGHT = 1
 """The EXIF orientation of a photo that is stored as it is shown."""
 
@@ -85,9 +86,15 @@ def stored_pixels(image: Image.Image) -> np.ndarray:
         return np.nan_to_num(np.array(image), posinf=0, neginf=0)
     if image.mode.startswith("I"):
         return np.array(image).astype(np.int32 if image.mode == "I" else np.uint16, copy=False)
-    if image.mode == "P":
-        image = image.convert("RGBA")  # straight to RGB, Pillow warns of lost transparency
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    if image.height <= _BAND:
+        return np.array(_as_rgb(image))
+    # Pillow makes several copies on the way to an array, so a large photo goes band by band.
+    image.load()
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, _BAND):
+        band = image.crop((0, top, image.width, min(top + _BAND, image.height)))
+        pixels[top : top + _BAND] = np.asarray(_as_rgb(band))
+    return pixels
 
 
 def orientation(image: Image.Image) -> int:
@@ -128,6 +135,12 @@ def read_photo(path: Path, white: int | None = None) -> np.ndarray:
     """`to_rgb` of a file; a UserError names a file that cannot be read."""
     with open_image(path) as image:
         return to_rgb(image, white)
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "P":
+        image = image.convert("RGBA")  # straight to RGB, Pillow warns of lost transparency
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _is_litter(name: str) -> bool:

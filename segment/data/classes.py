@@ -87,7 +87,7 @@ def _given_names(
         findings.warn(
             "The ids do not count up from 0, so the names go to the ids found, in order: "
             f"{some(f'{number} {name}' for number, name in names.items())}. "
-            "To say otherwise, give data.classes={id:name,...}."
+            "To say otherwise, give 'data.classes={id:name,...}'."
         )
     return names
 
@@ -138,7 +138,7 @@ def _binary_names(
     require(
         background in ids or len(others) < 2,
         f"The masks hold the ids {some(others)} and no 0, as a trimap does, so the background is "
-        "ambiguous. Say what each id is, as in data.map={1:1,2:0,3:void}, or use data=folder.",
+        "ambiguous. Say what each id is, as in 'data.map={1:1,2:0,3:void}', or use data=folder.",
     )
     if len(others) > 1:
         findings.warn(f"With data=binary every non-zero id is foreground: {some(others)}.")

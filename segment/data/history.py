@@ -83,7 +83,7 @@ def changes_since(record: Record, train: Sequence[Entry], val: Sequence[Entry]) 
     only_trained, only_validated = trained - validated, validated - trained
     items = [*train, *val]
     if old_photos.isdisjoint(item.photo_digest for item in items):
-        return ["None of these photos was in the model's training or validation."]
+        return ["These photos are other files than those of the model's run."]
     known = [item for item in items if item.photo_digest in old_photos]
     kinds = {
         "Photos that are new or changed": [i for i in items if i.photo_digest not in old_photos],

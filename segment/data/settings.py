@@ -49,7 +49,7 @@ class Settings:
                     given[key] = convert(given[key])
             except (TypeError, ValueError, AttributeError, KeyError, re.error) as error:
                 raise UserError(
-                    f"data.{key}={given[key]} is not valid. An example: data.{key}={example}"
+                    f"data.{key}={given[key]} is not valid. An example: 'data.{key}={example}'"
                 ) from error
         return cls(**given)
 
@@ -106,6 +106,6 @@ _FORMS: dict[str, tuple[Any, str]] = {
     "keep": (lambda kept: list(map(str, kept if isinstance(kept, list) else [kept])), "[cat]"),
     "train_split": (str, "train.txt"),
     "val_split": (str, "val.txt"),
-    "group": (lambda pattern: re.compile(str(pattern)).pattern, "'^[^_]+'"),
+    "group": (lambda pattern: re.compile(str(pattern)).pattern, "patient[0-9]+"),
 }
 """How each key's typed value is brought to its type, and an example of it."""

@@ -31,6 +31,13 @@ def test_any_mode_is_rgb(tmp_path, mode, suffix):
     np.testing.assert_array_equal(read_photo(file), expected)
 
 
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_a_tall_photo_is_read_whole(tmp_path, mode):
+    picture = Image.fromarray(photo(0, (2100, 9))).convert(mode)
+    file = save(tmp_path / "a.png", picture)
+    np.testing.assert_array_equal(read_photo(file), picture.convert("RGB"))
+
+
 def test_a_cmyk_jpeg_is_not_inverted(tmp_path):
     file = save(tmp_path / "a.jpg", Image.fromarray(photo(0)).convert("CMYK"), quality=98)
     assert np.abs(read_photo(file).astype(int) - photo(0)).mean() < 2
