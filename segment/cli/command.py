@@ -132,7 +132,7 @@ def _explained(command: str, overrides: list[str]) -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not override '(.+?)'", str(error)):
             raise UserError(_unknown_key(command, unknown[1], overrides)) from error
-        raise UserError(str(error).strip()) from error
+        raise UserError(str(error).strip() or str(error.__cause__)) from error
 
 
 def _unknown_key(command: str, key: str, overrides: list[str]) -> str:

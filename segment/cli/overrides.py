@@ -1,6 +1,7 @@
 """From what users type to Hydra's override grammar, which rejects many ordinary paths."""
 
 import re
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +29,27 @@ def quote(override: str, *, sweep: bool = False) -> str:
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
         return f"{key}={','.join(p if p == 'null' else _literal(p) for p in paths)}"
+    if _parses(override):
+        return override
+    # Hydra takes any name once it is quoted. The keys of a map it takes only bare, so a map with
+    # other keys goes as text, for a resolver to read.
+    try:
+        plain = yaml.safe_load(re.sub(r":(?=\S)", ": ", value) if value[:1] == "{" else value)
+    except yaml.YAMLError as error:
+        raise UserError(f"Cannot read {override}: check its brackets and quotes.") from error
+    if _parses(quoted := f"{key}={_literal(plain)}"):
+        return quoted
+    text = yaml.safe_dump(plain, default_flow_style=True, allow_unicode=True, width=inf).strip()
+    resolver = "${oc.create:" + QuotedString(text, Quote.double).with_quotes() + "}"
+    return f"{key}={_literal(resolver)}"
+
+
+def _parses(override: str) -> bool:
     try:
         OverridesParser.create().parse_overrides([override])
     except HydraException:
-        try:
-            return f"{key}={_literal(yaml.safe_load(value))}" if value else override
-        except yaml.YAMLError as error:
-            raise UserError(f"Cannot read {override}: check its brackets and quotes.") from error
-    return override
+        return False
+    return True
 
 
 def _literal(value: Any) -> str:

@@ -37,8 +37,8 @@ def sweep() -> None:
         _check(typed)
         parsed = OverridesParser.create().parse_overrides([quote(o, sweep=True) for o in typed])
         fixed = {o.key_or_group: o.value() for o in parsed if not o.is_sweep_override()}
-        output = fixed.get("output")
-        with claim(output and str(output), "sweep", [*HYDRA_WRITES, *leaderboard.WRITES]) as folder:
+        output = str(fixed["output"]) if fixed.get("output") else None
+        with claim(output, "sweep", [*HYDRA_WRITES, *leaderboard.WRITES]) as folder:
             tally = folder / ".segment" / f"failures-{time.time_ns()}"
             sys.argv.append(f"output={folder.absolute()}")
             try:

@@ -54,7 +54,8 @@ def read_json(path: Path) -> Any:
 
 def digest(*content: Any) -> str:
     """A short, stable name for plain values."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+    text_keyed = json.loads(json.dumps(content))  # keys that mix numbers and names do not sort
+    return hashlib.sha256(json.dumps(text_keyed, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def cache_folder(*parts: str) -> Path:

@@ -76,8 +76,8 @@ class Augmentation:
 
     def _window(self, sample: Sample, size: Size, frame: Size, rng: np.random.Generator) -> Sample:
         # Cutting before resizing keeps the cost independent of the photo's size.
-        scale = _log_uniform(*self.scale, rng) if rng.random() < self.scale_probability else 1.0
-        stretch = _log_uniform(1 / self.aspect, self.aspect, rng) ** np.array([0.5, -0.5])
+        scale = _log_uniform(self.scale, rng) if rng.random() < self.scale_probability else 1.0
+        stretch = _log_uniform((1 / self.aspect, self.aspect), rng) ** np.array([0.5, -0.5])
         sides = np.array(sample.mask.shape)
         gain = np.array(frame) / sides * scale * stretch
         extent = np.clip(np.rint(size / gain), 1, sides).astype(int)
@@ -90,7 +90,7 @@ class Augmentation:
         height, width = map(int, shown)
         image = resize_photo(sample.image[cut], (height, width))
         mask = resize_mask(sample.mask[cut], (height, width))
-        top, left = map(int, rng.integers(size - shown + 1))
+        top, left = map(int, rng.integers((size[0] - height + 1, size[1] - width + 1)))
         margins = (top, size[0] - height - top, left, size[1] - width - left)
         return Sample(
             cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT, value=GREY),
@@ -117,8 +117,8 @@ def _pipeline(settings: Augmentation, crop: Size | None, thread: int) -> A.Compo
     return A.Compose([step for step in steps if step.p > 0])
 
 
-def _log_uniform(least: float, most: float, rng: np.random.Generator) -> float:
-    return exp(rng.uniform(log(least), log(most)))
+def _log_uniform(bounds: Sequence[float], rng: np.random.Generator) -> float:
+    return exp(rng.uniform(log(bounds[0]), log(bounds[1])))
 
 
 def _class_pixel(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -42,7 +42,7 @@ class _Depthwise(torch.autograd.Function):
         return F.conv2d(maps, weight, None, *context.geometry)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         maps, weight = context.saved_tensors
         stride, padding, _, channels = geometry = context.geometry
         gradient = gradient.contiguous(memory_format=torch.channels_last)

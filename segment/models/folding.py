@@ -1,6 +1,7 @@
 """Folding batch norms into the convolutions before them, in any network."""
 
 from collections import Counter
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 def fold_batch_norms(model: nn.Module, probe: Tensor) -> None:
     """Fold in place. A run on `probe` finds the pairs, and another shows that nothing changed."""
     expected, pairs = _trace_pairs(model, probe)
-    originals = {name: model.get_submodule(name) for pair in pairs for name in pair}
+    originals: dict[str, Any] = {name: model.get_submodule(name) for pair in pairs for name in pair}
     for conv, norm in pairs:
-        fused = fuse_conv_bn_eval(originals[conv], originals[norm])  # type: ignore[type-var]
+        fused = fuse_conv_bn_eval(originals[conv], originals[norm])
         model.set_submodule(conv, fused)
         # timm's norm layers hold their activation.
         model.set_submodule(norm, getattr(originals[norm], "act", nn.Identity()))

@@ -53,7 +53,7 @@ class Segmenter(nn.Module):
         self.multiple: int = getattr(network, "multiple", 1)
         self.register_buffer("mean", 255 * torch.tensor(getattr(network, "mean", IMAGENET_MEAN)))
         self.register_buffer("std", 255 * torch.tensor(getattr(network, "std", IMAGENET_STD)))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def normalise(self, images: Tensor) -> Tensor:
         return ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)
@@ -83,4 +83,4 @@ class Segmenter(nn.Module):
         fold_batch_norms(copy, probe)
         if isinstance(copy.network, HasInferenceForm):
             copy.network.simplify()
-        return copy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return copy.to(memory_format=torch.channels_last)

@@ -19,7 +19,7 @@ State = Mapping[str, Tensor]
 
 def load_pretrained(network: nn.Module, weights: str) -> None:
     """Fill the backbone or, from whole-network weights, all that fits."""
-    named = getattr(network, "named_weights", dict)()
+    named: dict[str, Any] = getattr(network, "named_weights", dict)()
     remedy = (
         f"model.weights takes {''.join(f'{name}, ' for name in named)}a Hugging Face id such as "
         "timm/resnet50.a1_in1k, a local state dict, or null for a random start."

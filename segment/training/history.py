@@ -77,7 +77,8 @@ class History(Callback):
             self._bar.close()
             self._bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
     def _say(self, trainer: Trainer, scores: str = "") -> None:
         clock, self._said = self.clock, self.clock.seconds

@@ -1,0 +1,72 @@
+"""Validation mIoU after a fixed time: the peer and our models in turn, on any data folder.
+
+python benchmarks/accuracy.py data=folder data.root=my_data
+"""
+
+import argparse
+import csv
+import statistics
+import time
+from pathlib import Path
+
+from measuring import print_header, print_row, segment
+
+from segment.core.outputs import new_output
+
+ROWS = {
+    "dinov2": ("model=dinov2", "minutes=2"),
+    "timm_fpn": ("model=timm_fpn", "minutes=2"),
+    "mobilenet_segnet": ("model=mobilenet_segnet", "minutes=1"),
+    "reference": ("experiment=segnet_binary", "minutes=4"),
+}
+
+
+def run_peer(data, native):
+    import peer
+    import torch
+
+    from segment.cli.command import compose
+    from segment.data.opening import open_dataset
+    from segment.models.devices import pick_device, pick_dtype
+
+    start, device = time.perf_counter(), pick_device()
+    dataset = open_dataset(compose("train", data).config["data"])
+    train, val = ([dataset.read(item) for item in dataset.splits[s]] for s in ("train", "val"))
+    torch.manual_seed(0)
+    model = peer.network(len(dataset.labels), pretrained=True)
+    peer.train(model, train, 4, native, device, pick_dtype("auto", device))
+    return peer.miou(model, val, len(dataset.labels), native, device), time.perf_counter() - start
+
+
+def run_ours(overrides, folder):
+    """Scores the last weights, as the peer is scored: the best checkpoint would flatter us."""
+    cost = segment("train", *overrides, f"output={folder}")
+    with (folder / "logs" / "metrics.csv").open(encoding="utf-8-sig") as file:
+        return float(list(csv.DictReader(file))[-1]["val_miou"]), cost.seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="+", help="data= and data.* keys, as segment.train takes")
+    parser.add_argument("--rows", default=",".join([*ROWS, "peer"]))
+    parser.add_argument("--seeds", type=int, default=3, help="for dinov2; the others run once")
+    parser.add_argument("--native", action="store_true", help="the peer crops near native scale")
+    parser.add_argument("--output", type=Path)
+    options = parser.parse_args()
+    output = options.output or new_output("accuracy")
+    print_header("Model", "mIoU", "Each seed", "Whole command")
+    for row in options.rows.split(","):
+        if row == "peer":
+            results = [run_peer(options.data, options.native)]
+        else:
+            results = [
+                run_ours([*ROWS[row], *options.data, f"seed={seed}"], output / f"{row}-{seed}")
+                for seed in range(options.seeds if row == "dinov2" else 1)
+            ]
+        scores, seconds = zip(*results, strict=True)
+        each = ", ".join(f"{score:.3f}" for score in scores)
+        print_row(row, f"{statistics.mean(scores):.3f}", each, f"{max(seconds):.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import segment
+
+PACKAGE = Path(segment.__file__).parent
+LAYERS = ["core", "models", "data", "scoring", "inference", "reports", "training", "cli"]
+
+
+def imports(folder):
+    for file in folder.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                yield file, node.module.split(".")
+            elif isinstance(node, ast.Import):
+                yield file, node.names[0].name.split(".")
+
+
+def test_imports_point_down_and_only_the_top_knows_hydra():
+    for height, layer in enumerate(LAYERS[:-1]):
+        for file, (package, *inner) in imports(PACKAGE / layer):
+            assert package not in ("hydra", "omegaconf"), file
+            assert package != "segment" or inner[0] in LAYERS[: height + 1], file
+
+
+def test_help_and_config_mistakes_need_no_torch():
+    program = """
+import runpy, sys
+commands = "train evaluate predict check split augment export compare".split()
+calls = [(command, key) for command in commands for key in ("--help", "no_key=1")]
+for command, key in [*calls, ("train", "epochs=0")]:
+    sys.argv = [command, key]
+    try:
+        runpy.run_module(f"segment.{command}", run_name="__main__")
+    except SystemExit as stop:
+        assert bool(stop.code) == (key != "--help"), (command, key)
+    assert "torch" not in sys.modules, (command, key)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("python -m segment.") >= 8
