@@ -13,8 +13,8 @@ def augment(invocation: Invocation) -> Path:
     require_number("seed", config["seed"], 0, whole=True)
 
     from segment.data.augmenting import WRITES, write_augmented
+    from segment.data.loading.transforms import Augmentation
     from segment.data.opening import open_dataset
-    from segment.data.transforms import Augmentation
 
     augmentation = Augmentation(**config["augment"])
     dataset = open_dataset(config["data"])

@@ -7,8 +7,8 @@ from segment.core.outputs import claim
 
 
 def check(invocation: Invocation) -> Path:
+    from segment.data.loading.transforms import Augmentation
     from segment.data.opening import audit
-    from segment.data.transforms import Augmentation
     from segment.reports.check import WRITES, write_check
 
     config = invocation.config

@@ -57,7 +57,7 @@ def _run_folder(model: Path) -> Path | None:
 
 
 def _trained_on(card: ModelCard, dataset: Dataset, items: list[Item]) -> list[str]:
-    from segment.data.history import seen_before
+    from segment.data.audit.history import seen_before
     from segment.data.record import Record
 
     record = Record.from_json(card.data)

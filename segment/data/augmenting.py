@@ -15,7 +15,7 @@ from segment.core.errors import require
 from segment.core.files import atomic, write_text
 from segment.core.images import UPRIGHT, list_images
 from segment.core.labels import VOID, Labels
-from segment.data.copies import COPY_MARK
+from segment.data.audit.copies import COPY_MARK
 from segment.data.dataset import Dataset, Entry, Sample
 from segment.data.remembered import THREADS
 

@@ -12,16 +12,16 @@ from segment.core.files import write_text
 from segment.core.geometry import Size
 from segment.core.images import open_image, stored_pixels, to_8_bits, turn
 from segment.core.labels import VOID, Labels
-from segment.data.classes import ClassMap
-from segment.data.encoding import Encoding
+from segment.data.audit.survey import Facts, load_mask
+from segment.data.decoding.classes import ClassMap
+from segment.data.decoding.encoding import Encoding
+from segment.data.decoding.masks import Shade
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
-from segment.data.masks import Shade
 from segment.data.record import Record, Trace
 from segment.data.settings import Settings
-from segment.data.split_lists import UNKNOWN_IDS, Catalogue, find_list
-from segment.data.survey import Facts, load_mask
+from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
 
 
 class Sample(NamedTuple):

@@ -9,15 +9,15 @@ from typing import Any
 from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
-from segment.data.contents import Contents
+from segment.data.audit.contents import Contents
+from segment.data.audit.history import changes_since, in_labels, seen_before
+from segment.data.audit.review import review
 from segment.data.dataset import Dataset, Decoder, Entry
 from segment.data.findings import Findings
-from segment.data.history import changes_since, in_labels, seen_before
 from segment.data.location import locate
 from segment.data.record import Record, Trace
-from segment.data.review import review
 from segment.data.settings import Settings
-from segment.data.splitting import split_items
+from segment.data.splits.splitting import split_items
 
 log = logging.getLogger(__name__)
 

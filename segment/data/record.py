@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from segment.core.errors import UserError
-from segment.data.encoding import Encoding
+from segment.data.decoding.encoding import Encoding
 
 
 class Trace(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from segment.data.datamodule import Position
+from segment.data.loading.datamodule import Position
 from segment.training.signals import StopRequest
 
 log = logging.getLogger(__name__)

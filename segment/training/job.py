@@ -15,13 +15,13 @@ from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.files import digest, write_text
 from segment.core.targets import build
-from segment.data.datamodule import SegmentationData
 from segment.data.dataset import Dataset
-from segment.data.features import CachedFeatures
-from segment.data.framing import choose_preprocessing
+from segment.data.loading.datamodule import SegmentationData
+from segment.data.loading.features import CachedFeatures
+from segment.data.loading.framing import choose_preprocessing
+from segment.data.loading.transforms import Augmentation
+from segment.data.loading.views import MemoryCache, Views
 from segment.data.opening import open_dataset, reopen_dataset
-from segment.data.transforms import Augmentation
-from segment.data.views import MemoryCache, Views
 from segment.models.checkpoint import model_state, network_of, read_checkpoint
 from segment.models.devices import pick_device, pick_dtype
 from segment.models.segmenter import HasFrozenEncoder, Segmenter

@@ -13,7 +13,7 @@ from segment.core.errors import UserError
 from segment.core.labels import VOID
 from segment.data import survey
 from segment.data.dataset import Sample
-from segment.data.transforms import Augmentation
+from segment.data.loading.transforms import Augmentation
 
 
 def snapshot(folder):

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from segment.cli.command import CONF, compose
 from segment.core.labels import VOID, Labels
-from segment.data.datamodule import Batches, Position
 from segment.data.dataset import Item, Sample
-from segment.data.framing import choose_preprocessing
-from segment.data.transforms import Augmentation
-from segment.data.views import MemoryCache
+from segment.data.loading.datamodule import Batches, Position
+from segment.data.loading.framing import choose_preprocessing
+from segment.data.loading.transforms import Augmentation
+from segment.data.loading.views import MemoryCache
 
 RECIPES = [f"augment={file.stem}" for file in sorted((CONF / "augment").iterdir())]
 RECIPES += ["experiment=fcn_voc2012", "experiment=segnet_binary"]

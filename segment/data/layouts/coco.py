@@ -10,9 +10,9 @@ import numpy as np
 from pycocotools import mask as rle
 
 from segment.core.geometry import Size
-from segment.data.class_files import IGNORE_LABEL
 from segment.data.findings import Findings
 from segment.data.layouts import Listing, Pair, is_background
+from segment.data.layouts.class_files import IGNORE_LABEL
 from segment.data.layouts.drawn import (
     PhotoFinder,
     canvas_size,

@@ -9,9 +9,9 @@ from typing import Any
 from segment.core.errors import UserError, require
 from segment.core.images import is_image
 from segment.core.targets import build
-from segment.data.class_files import Classes, read_classes
 from segment.data.findings import Findings, Refusal, some
 from segment.data.layouts import Listing
+from segment.data.layouts.class_files import Classes, read_classes
 from segment.data.layouts.coco import list_coco
 from segment.data.layouts.labelme import list_labelme, summarise
 from segment.data.layouts.mask_files import pair_up, tell_apart

@@ -7,7 +7,7 @@ from itertools import chain
 
 from segment.core.errors import require
 from segment.core.labels import VOID
-from segment.data.copies import connect, equals, family, lookalikes
+from segment.data.audit.copies import connect, equals, family, lookalikes
 from segment.data.dataset import Entry
 from segment.data.findings import Findings
 from segment.data.settings import Settings

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from segment.core.errors import require
 from segment.core.labels import VOID, Colour, voc_colour
+from segment.data.audit.survey import NEAR_BLACK, NEAR_WHITE, Facts
+from segment.data.decoding.masks import BLACK, OPAQUE, Shade
 from segment.data.findings import Findings, Refusal, some
 from segment.data.layouts import UNLABELLED, Listing
-from segment.data.masks import BLACK, OPAQUE, Shade
 from segment.data.settings import Settings
-from segment.data.survey import NEAR_BLACK, NEAR_WHITE, Facts
 
 _VOC_VOID = voc_colour(VOID)
 _MOST_GUESSED_COLOURS = 32

@@ -15,9 +15,9 @@ import numpy as np
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size
 from segment.core.images import UPRIGHT, open_image, orientation, stored_pixels, turn
-from segment.data.copies import fingerprint
+from segment.data.audit.copies import fingerprint
+from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.layouts import Pair
-from segment.data.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.remembered import remembered, stamp
 from segment.data.settings import Settings
 

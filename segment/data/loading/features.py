@@ -18,7 +18,7 @@ from tqdm import tqdm
 from segment.core.errors import UserError, require
 from segment.core.files import atomic, cache_folder
 from segment.data.dataset import Item, Sample
-from segment.data.views import Views
+from segment.data.loading.views import Views
 
 log = logging.getLogger(__name__)
 

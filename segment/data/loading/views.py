@@ -8,7 +8,7 @@ import numpy as np
 
 from segment.core.geometry import Preprocessing, Size, resize_mask, resize_photo
 from segment.data.dataset import Dataset, Item, Sample
-from segment.data.transforms import Augmentation
+from segment.data.loading.transforms import Augmentation
 
 LOSS_SIDE = 1024
 """The validation loss of a larger image is taken on a mask reduced to this side."""

@@ -9,16 +9,16 @@ from typing import Self
 from segment.core.errors import UserError, require
 from segment.core.images import white_level
 from segment.core.labels import VOID
-from segment.data.classes import ClassMap, map_classes
+from segment.data.audit.survey import Facts, survey
 from segment.data.dataset import Decoder, Entry
-from segment.data.encoding import Encoding, choose_encoding
+from segment.data.decoding.classes import ClassMap, map_classes
+from segment.data.decoding.encoding import Encoding, choose_encoding
+from segment.data.decoding.masks import Shade
 from segment.data.findings import Findings, some
 from segment.data.layouts import Listing, Pair
 from segment.data.layouts.detection import list_data
-from segment.data.masks import Shade
 from segment.data.settings import Settings
-from segment.data.split_lists import VOC_LISTS, Plan, plan_splits
-from segment.data.survey import Facts, survey
+from segment.data.splits.split_lists import VOC_LISTS, Plan, plan_splits
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from torch.utils.data import DataLoader
 from torch.utils.data import Dataset as TorchDataset
 
 from segment.data.dataset import Item
-from segment.data.features import CachedFeatures
-from segment.data.views import Views
+from segment.data.loading.features import CachedFeatures
+from segment.data.loading.views import Views
 
 Draw = tuple[int, int, int]
 """The epoch, the place in that epoch, and the index of the window."""

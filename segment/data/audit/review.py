@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from segment.core.labels import VOID
-from segment.data.copies import connect, equals, family, lookalikes
+from segment.data.audit.copies import connect, equals, family, lookalikes
 from segment.data.dataset import Dataset, Entry
 from segment.data.findings import Findings, some
 

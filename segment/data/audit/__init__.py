@@ -1,0 +1,1 @@
+"""Decoding everything once, and finding what is wrong or doubtful."""

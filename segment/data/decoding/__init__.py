@@ -1,0 +1,1 @@
+"""From a mask file's pixels to class indices."""

@@ -1,0 +1,1 @@
+"""From a data set to batches: framing, augmentation, caches and the DataModule."""
