@@ -29,11 +29,7 @@ class _Exported(nn.Module):
         self.segmenter = segmenter
 
     def forward(self, images: Tensor) -> Tensor:
-        # ONNX Runtime broadcasts along a last axis of 3 so slowly that normalising there takes a
-        # sixth of a small network's time. Whole rows are quick.
-        mean, std = (x.repeat(images.shape[2]) for x in (self.segmenter.mean, self.segmenter.std))
-        normalised = ((images.flatten(2).float() - mean) / std).view(images.shape)
-        return self.segmenter.network(normalised.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return self.segmenter(images).permute(0, 2, 3, 1)
 
 
 def to_onnx(segmenter: Segmenter, card: ModelCard, free: bool = True) -> onnx.ModelProto:

@@ -14,7 +14,7 @@ from segment.inference.backend import Backend, restored
 from segment.models.checkpoint import load_model
 from segment.models.devices import pick_device, pick_dtype
 
-_DEVICE_VALUES = 2**27
+DEVICE_VALUES = 2**27
 """Past this many full-size logits an image is restored on the host, which never makes them."""
 
 
@@ -35,7 +35,7 @@ class TorchBackend(Backend):
         if self.on_cpu:
             return super().segment(images, sizes, margin)
         batch = self._run(images)
-        if batch.shape[1] * max(height * width for height, width in sizes) > _DEVICE_VALUES:
+        if batch.shape[1] * max(height * width for height, width in sizes) > DEVICE_VALUES:
             return restored(self._to_host(batch.permute(0, 2, 3, 1))[0], sizes, margin)
         indices = [
             restore_on_device(one, size, margin) for one, size in zip(batch, sizes, strict=True)

@@ -56,7 +56,9 @@ class Segmenter(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def normalise(self, images: Tensor) -> Tensor:
-        return ((images.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+        # Broadcasting along a last axis of 3 is slow, above all in ONNX Runtime. Rows are quick.
+        mean, std = self.mean.repeat(images.shape[2]), self.std.repeat(images.shape[2])
+        return ((images.flatten(2).float() - mean) / std).view(images.shape).permute(0, 3, 1, 2)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(self.normalise(images))

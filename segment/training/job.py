@@ -16,11 +16,12 @@ from segment.core.errors import require
 from segment.core.files import digest, write_text
 from segment.core.targets import build
 from segment.data.dataset import Dataset
+from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import SegmentationData
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.framing import choose_preprocessing
 from segment.data.loading.transforms import Augmentation
-from segment.data.loading.views import MemoryCache, Views
+from segment.data.loading.views import Views
 from segment.data.opening import open_dataset, reopen_dataset
 from segment.models.checkpoint import model_state, network_of, read_checkpoint
 from segment.models.devices import pick_device, pick_dtype
@@ -57,8 +58,9 @@ def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
     loss = CombinedLoss(config["loss"], dataset.pixels("train"))
     objective = Objective(loss, recipe["loss_stride"], config["optimizer"])
     settings = config["data"]
+    memory = MemoryCache(settings["cache_gb"] * 1e9)
     views = Views(
-        dataset, card.preprocessing, augmentation, MemoryCache(settings["cache_gb"] * 1e9)
+        dataset, card.preprocessing, augmentation, memory, folder / ".segment" / "decoded"
     )
     batch_size = (
         recipe["batch_size"] if settings["batch_size"] == "auto" else settings["batch_size"]

@@ -15,8 +15,7 @@ from segment.core.geometry import Size
 from segment.core.targets import build
 from segment.inference.predictor import Predictor
 from segment.inference.restore import restore
-from segment.inference.torch_backend import _DEVICE_VALUES as DEVICE_VALUES
-from segment.inference.torch_backend import TorchBackend, restore_on_device
+from segment.inference.torch_backend import DEVICE_VALUES, TorchBackend, restore_on_device
 from segment.models.checkpoint import load_model
 from segment.models.devices import pick_dtype
 from segment.models.segmenter import Segmenter

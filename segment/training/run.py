@@ -1,6 +1,7 @@
 """One run from start to end: hold its folder, train, score the best checkpoint, record it all."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -71,7 +72,10 @@ def _train(
     write_config(folder, config)  # what a resume changed, now that it has proved good
     record.update(hardware=hardware(config["trainer"]["accelerator"]))
     share(job)
-    fit(job)
+    try:
+        fit(job)
+    finally:
+        shutil.rmtree(job.data.views.scratch, ignore_errors=True)
     clock = stored_clock(folder)
     record.update(train_seconds=clock["seconds"], total_seconds=before + perf_counter() - start)
     job.data.views.memory.entries.clear()

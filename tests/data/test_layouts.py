@@ -192,9 +192,9 @@ def test_mistakes_in_the_keys_leave_no_output(tmp_path, keys, hint):
 
 
 def test_the_documented_outside_layout(root, tmp_path, monkeypatch, request):
-    page = (request.config.rootpath / "docs" / "data.md").read_text("utf-8")
+    page = (request.config.rootpath / "docs" / "extending.md").read_text("utf-8")
     code, config = (page.split(f"```{kind}\n")[-1].split("```")[0] for kind in ("python", "yaml"))
-    (tmp_path / "npy_layout.py").write_text(code)
+    (tmp_path / "my_layout.py").write_text(code)
     (tmp_path / "conf" / "data").mkdir(parents=True)
     (tmp_path / "conf" / "data" / "npy.yaml").write_text(config)
     monkeypatch.syspath_prepend(tmp_path)
@@ -206,7 +206,7 @@ def test_the_documented_outside_layout(root, tmp_path, monkeypatch, request):
     assert pixels_of(checked) == count(masks, 3)
     assert [row["name"] for row in checked["classes"]] == ["soil", "crop", "weed"]
 
-    card = card_of(opened(root, layout={"_target_": "npy_layout.list_npy"}))
+    card = card_of(opened(root, layout={"_target_": "my_layout.list_npy", "pattern": "*.jpg"}))
     with pytest.raises(UserError, match="trust=true"):
         reopen_dataset(card, card.data["settings"])
     assert_masks(reopen_dataset(card, card.data["settings"], trust=True)[0], masks)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from segment.cli.command import CONF, compose
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item, Sample
+from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import Batches, Position
 from segment.data.loading.framing import choose_preprocessing
 from segment.data.loading.transforms import Augmentation
-from segment.data.loading.views import MemoryCache
 
 RECIPES = [f"augment={file.stem}" for file in sorted((CONF / "augment").iterdir())]
 RECIPES += ["experiment=fcn_voc2012", "experiment=segnet_binary"]
@@ -84,6 +84,6 @@ def test_thin_structures_raise_the_zoom(thickness, zoom):
 
 
 def test_the_memory_cache_is_bounded():
-    cache = MemoryCache(room=250)
+    cache = MemoryCache(250)
     values = [cache.get(key, lambda key=key: np.full(100, key, np.uint8))[0] for key in range(5)]
     assert values == list(range(5)) and list(cache.entries) == [0, 1]

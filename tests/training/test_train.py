@@ -175,3 +175,13 @@ def test_awkward_paths_and_the_default_output(shapes, tmp_path, monkeypatch):
 )
 def test_mistakes_are_explained(mistake, said, quick, tmp_path):
     assert said in refuse("train", *quick, *mistake.split(), f"output={tmp_path}")
+
+
+def test_large_photos_spilled_to_disk_train_as_from_memory(quick, tmp_path, monkeypatch):
+    saved, save = [], np.save
+    monkeypatch.setattr(np, "save", lambda file, array: saved.append(save(file, array)))
+    monkeypatch.setattr("segment.data.loading.caches.DISK_RESERVE", 0)
+    keys = (*quick, "data.resize=native", "epochs=1")
+    runs = [segment.fit(*keys, f"data.cache_gb={gb}", f"output={tmp_path}/{gb}") for gb in (0, 1)]
+    assert same_weights(*runs)
+    assert len(saved) == 18 and not list(tmp_path.rglob("*.npy"))

@@ -22,6 +22,8 @@ from segment.data.dataset import Item
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.views import Views
 
+RANK_PRELOAD_SECONDS = 30
+
 Draw = tuple[int, int, int]
 """The epoch, the place in that epoch, and the index of the window."""
 
@@ -53,6 +55,10 @@ class SegmentationData(LightningDataModule):
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(load, self.views.dataset.splits["train"]))
+
+    def setup(self, stage: str) -> None:
+        if not self.views.memory.entries and not self.features:  # as in a rank that got a copy
+            self.preload(RANK_PRELOAD_SECONDS)
 
     def train_dataloader(self) -> DataLoader:
         assert self.trainer

@@ -1,36 +1,19 @@
 """What a network is shown of a data set: augmented windows to train on, whole images to score."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from pathlib import Path
 
 import numpy as np
 
 from segment.core.geometry import Preprocessing, Size, resize_mask, resize_photo
 from segment.data.dataset import Dataset, Item, Sample
+from segment.data.loading.caches import MemoryCache, spilled
 from segment.data.loading.transforms import Augmentation
 
 LOSS_SIDE = 1024
 """The validation loss of a larger image is taken on a mask reduced to this side."""
-
-
-@dataclass
-class MemoryCache:
-    """Keeps what fits and no more. Training reads in cycles, where eviction would never hit."""
-
-    room: float
-    entries: dict[Hashable, Any] = field(default_factory=dict)
-
-    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        if key in self.entries:
-            return self.entries[key]
-        value = make()
-        size = sum(part.nbytes for part in (value if isinstance(value, tuple) else [value]))
-        if size <= self.room:
-            self.entries[key], self.room = value, self.room - size
-        else:
-            self.room = 0
-        return value
 
 
 @dataclass
@@ -39,6 +22,8 @@ class Views:
     preprocessing: Preprocessing
     augmentation: Augmentation
     memory: MemoryCache
+    scratch: Path
+    """Where large decoded photos go when memory is full."""
 
     def window(self, item: Item, seed: tuple[int, ...]) -> Sample:
         frame = self.preprocessing.network_size(item.size)
@@ -48,19 +33,25 @@ class Views:
         """An epoch shows about all of a large image that trains at its own scale."""
         if self.preprocessing.resize != "native":
             return 1
-        return max(1, round(float(np.prod(item.size) / np.prod(self.preprocessing.size))))
+        return max(1, round(prod(item.size) / prod(self.preprocessing.size)))
 
     def source(self, item: Item) -> Sample:
         """The sample at the finest scale that a window can ask for."""
+        if self.preprocessing.resize == "native":
+            return self._native_source(item)
         finest = self.preprocessing.network_size(item.size, self.augmentation.magnification)
         size = min(finest[0], item.size[0]), min(finest[1], item.size[1])
-        if self.preprocessing.resize == "native":
-            size = item.size
         return self.memory.get(("source", item), lambda: _resized(self.dataset.read(item), size))
 
     def whole(self, item: Item) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The network's input, the mask for its loss, and the mask at its own size."""
         return self.memory.get(("whole", item), lambda: self._whole(item))
+
+    def _native_source(self, item: Item) -> Sample:
+        key, read = ("source", item), partial(self.dataset.read, item)
+        if self.windows_to_cover(item) == 1 or self.memory.takes(key, 4 * prod(item.size)):
+            return self.memory.get(key, read)
+        return spilled(self.scratch / f"{item.photo_digest}-{item.mask_digest}.npy", read)
 
     def _whole(self, item: Item) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         image, truth = self.dataset.read(item)
