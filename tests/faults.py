@@ -3,7 +3,9 @@
 import os
 import resource
 import signal
+import time
 
+import psutil
 import torch
 from lightning.pytorch import Callback
 
@@ -29,6 +31,15 @@ class SignalGroup(Fault):
     def strike(self, trainer, module):
         if trainer.is_global_zero:
             os.killpg(0, signal.Signals[self.name])
+
+
+class SignalEveryProcess(Fault):
+    """As a system that shuts down does."""
+
+    def strike(self, trainer, module):
+        for process in (psutil.Process(), *psutil.Process().children()):
+            process.terminate()
+        time.sleep(5)  # ends as soon as the worker's death is noticed
 
 
 class KillWhileSaving(Fault):

@@ -3,4 +3,4 @@ lr: 0.03
 backbone_lr_scale: ${model.recipe.backbone_lr_scale}
 momentum: 0.9
 weight_decay: 1e-4
-fused: true
+# Not fused: that form leaves its momentum uninitialised when the first fp16 step overflows.

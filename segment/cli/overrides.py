@@ -16,6 +16,7 @@ PATH_KEYS = frozenset(
     {"checkpoint", "init_from", "input", "output", "resume", "runs", "split", "model.weights"}
     | {f"data.{key}" for key in ("root", "images", "masks", "train_split", "val_split")}
 )
+REQUIRED_GROUPS = ("model", "data", "optimizer", "scheduler", "loss", "augment", "precision")
 
 
 def key_of(override: str) -> str:
@@ -29,6 +30,8 @@ def quote(override: str, *, sweep: bool = False) -> str:
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
         return f"{key}={','.join(p if p == 'null' else _literal(p) for p in paths)}"
+    if key in REQUIRED_GROUPS and re.fullmatch(r"[\d.]+|null|true|false", value):
+        return f"{key}={_literal(value)}"  # as a name, for which Hydra lists the valid ones
     if _parses(override):
         return override
     # Hydra takes any name once it is quoted. The keys of a map it takes only bare, so a map with

@@ -90,7 +90,7 @@ def _trial_folder(config: dict[str, Any], varied: dict[str, Any]) -> Path:
     """Its name ends in a digest of the config, by which any later sweep finds the same trial."""
     sweep_folder, starts_from = Path(config["output"]), []
     for start in filter(None, (config["init_from"], config["model"]["weights"])):
-        if Path(start).is_file() or (Path(start) / "checkpoints" / "best.ckpt").is_file():
+        if Path(start).is_file() or any(Path(start).glob("checkpoints/*.ckpt")):
             status = find_model(start).stat()
             starts_from.append((status.st_size, status.st_mtime_ns))
     identity = digest(config | {"output": None}, starts_from)[:8]

@@ -1,6 +1,5 @@
 """Settling and checking a training config, before anything slow is imported."""
 
-import os
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -36,6 +35,7 @@ TRAINER_KEYS_TAKEN = {
     "val_check_interval": "validate_every",
     "default_root_dir": "output",
     "strategy": "trainer.devices",
+    "sync_batchnorm": "trainer.devices",
 }
 
 
@@ -54,7 +54,7 @@ def new_config(invocation: Invocation) -> dict[str, Any]:
         model["encoder"] = name if source == "timm" else model["encoder"]
     # The run may be resumed from another working directory.
     for holder, key in ((config, "init_from"), (model, "weights"), (config["data"], "root")):
-        if holder.get(key) and os.path.exists(path := Path(holder[key]).expanduser()):  # noqa: PTH110
+        if holder.get(key) and (path := Path(holder[key]).expanduser()).exists():
             holder[key] = str(path.absolute())
     return config
 
@@ -81,8 +81,11 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
             f"{key}= cannot change in a resumed run; only {', '.join(RESUME_KEYS[2:])} can. "
             f"For a new run from these weights, use init_from={folder}.",
         )
-        group, _, name = key.rpartition(".")
-        (config[group] if group else config)[name] = invocation.value(key)
+        group, _, name = key.partition(".")
+        if name:
+            config[group] = invocation.layered(group, config[group])
+        else:
+            config[key] = invocation.value(key)
     return config | {"output": str(folder), "resume": str(folder)}
 
 

@@ -32,7 +32,8 @@ class Dinov2(nn.Module):
         require(isinstance(vit, VisionTransformer), f"model.encoder={encoder} is not a plain ViT.")
         depth = len(vit.blocks)
         require(unfrozen in range(depth), f"model.unfrozen must lie in 0..{depth - 1}.")
-        require(all(-depth <= t < 0 for t in taps), f"model.taps must lie in -{depth}..-1.")
+        valid = isinstance(taps, Sequence) and all(tap in range(-depth, 0) for tap in taps)
+        require(valid, f"model.taps must be a list of blocks in -{depth}..-1.")
         self.mean, self.std = vit.pretrained_cfg["mean"], vit.pretrained_cfg["std"]
         self.multiple = vit.patch_embed.patch_size[0]
         self.taps = sorted({depth + tap for tap in taps} | {depth - 1})

@@ -55,7 +55,7 @@ def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels
     for key, value in state.items():
         if key.rpartition(".")[0] in classifiers:
             own[key][new_rows] = value[old_rows]
-        elif key in own and own[key].shape == value.shape:
+        elif key in own and own[key].shape == value.shape:  # else it too depends on the classes
             own[key].copy_(value)
     fresh = [name for name in labels.names if name not in earlier.names]
     log.info("Starting from earlier weights. Classes that start fresh: %s.", _some(fresh))

@@ -66,7 +66,7 @@ class Checkpoints(Callback):
         self._save_last(trainer, 0 if self.clock.epochs or self.clock.finished else SHORTEST_GAP)
 
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        """A SIGTERM to the whole process group takes the loader's workers before the step ends."""
+        """A SIGTERM to every process takes the loader's workers before the step ends."""
         if self.clock.stop_request.made and "DataLoader worker" in str(exception):
             if trainer.world_size == 1:
                 self._save(trainer, self.last)

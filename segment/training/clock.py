@@ -51,6 +51,18 @@ class Clock(Callback):
         vars(self.position).update(state.pop("position"))
         vars(self).update(state)
 
+    def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["callbacks"][self.state_key]["step_size"] = _windows_a_step(trainer)
+
+    def on_load_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
+        """With another batch size or other devices, the same place is another batch's number."""
+        state = checkpoint["callbacks"][self.state_key]
+        before = state["position"]["batch"]
+        state["position"]["batch"] = before * state.pop("step_size") // _windows_a_step(trainer)
+        counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["current"]
+        for name in counters:
+            counters[name] += state["position"]["batch"] - before
+
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self._rates = [group["lr"] for group in module.parameter_groups()]
         self._origin = perf_counter() - self.seconds
@@ -129,3 +141,7 @@ class Clock(Callback):
                     self.budget / 60,
                     ceil(needed / 6) / 10,
                 )
+
+
+def _windows_a_step(trainer: Any) -> int:
+    return trainer.datamodule.batch_size * trainer.world_size

@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 PRELOAD_SHARE, FEATURE_SHARE = 0.25, 0.55
 """The most of minutes= that goes to decoding ahead, and to caching features."""
+SHAPELESS_ARGUMENTS = {"aux_weight", "dropout", "unfrozen"}
+"""What a network may change and still take an earlier run's weights."""
 VIEWS_WITHOUT_BUDGET, MOST_VIEWS = 4, 32
 
 
@@ -50,13 +52,13 @@ class Job:
 
 def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
     """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
-    device = pick_device(config["trainer"]["accelerator"])
+    device = first_device(config["trainer"])
     dtype = pick_dtype(config["precision"], device)
     augmentation, recipe = Augmentation(**config["augment"]), config["model"]["recipe"]
     resuming = any(folder.glob("checkpoints/*.ckpt"))
     model, card, dataset = _reopen(config, folder) if resuming else _start(config, folder)
     loss = CombinedLoss(config["loss"], dataset.pixels("train"))
-    objective = Objective(loss, recipe["loss_stride"], config["optimizer"])
+    objective = Objective(loss, recipe["loss_stride"], config["optimizer"], config["compile"])
     settings = config["data"]
     memory = MemoryCache(settings["cache_gb"] * 1e9)
     views = Views(
@@ -84,9 +86,17 @@ def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
     return Job(config, folder, SegmentationModule(model, card, objective), data, seconds)
 
 
+def first_device(trainer: dict[str, Any]) -> torch.device:
+    """Where features are cached and the best checkpoint is scored."""
+    device, listed = pick_device(trainer["accelerator"]), trainer["devices"]
+    require(device.index is None, f"To choose that device, give trainer.devices=[{device.index}].")
+    return torch.device(device.type, listed[0]) if isinstance(listed, list) else device
+
+
 def unchanged_dataset(config: dict[str, Any], folder: Path) -> tuple[Dataset, ModelCard]:
     card = ModelCard.from_json((folder / CARD_FILE).read_text("utf-8"), folder / CARD_FILE)
-    settings = card.data["settings"] | {"root": config["data"]["root"]}
+    # The layout is the one that the config names, which the user has typed or trusted.
+    settings = card.data["settings"] | {key: config["data"][key] for key in ("root", "layout")}
     dataset, changes = reopen_dataset(card, settings, trust=True)
     require(
         not changes,
@@ -131,11 +141,11 @@ def _initial_model(
     model = Segmenter(build(network, num_classes=len(dataset.labels)))
     if earlier:
         content, card = earlier
-        names = [(n["_target_"], n.get("name"), n.get("encoder")) for n in (card.network, network)]
+        shaping = (card.network.keys() | network.keys()) - SHAPELESS_ARGUMENTS
         require(
-            names[0] == names[1],
+            all(card.network.get(key) == network.get(key) for key in shaping),
             f"init_from={config['init_from']} holds another network: {card.network}. "
-            "Give the model= that it was trained with.",
+            "Give the model= and model.* keys that it was trained with.",
         )
         load_earlier(model, dataset.labels, model_state(content), card.labels)
     elif config["model"]["weights"] is not None:

@@ -34,6 +34,7 @@ class Objective:
     loss: nn.Module
     loss_stride: float
     optimizer: dict[str, Any]
+    compile: bool = False
 
 
 class SegmentationModule(LightningModule):
@@ -65,8 +66,13 @@ class SegmentationModule(LightningModule):
         """From uint8 NxHxWx3 RGB images to logits at the network's resolution."""
         return self.model(images)
 
+    def on_train_start(self) -> None:
+        # Compiling a function leaves the state dict's keys alone, and validation's many sizes too.
+        logits = self.model.weighted_logits
+        self._training_logits = torch.compile(logits) if self.objective.compile else logits
+
     def training_step(self, batch: Batch) -> Tensor:
-        outputs = self.model.weighted_logits(batch["image"], batch.get("features"))
+        outputs = self._training_logits(batch["image"], batch.get("features"))
         return torch.stack([w * self._loss(logits, batch["mask"]) for w, logits in outputs]).sum()
 
     def validation_step(self, batch: Batch) -> None:
@@ -101,8 +107,7 @@ class SegmentationModule(LightningModule):
         return [group for group in groups if group["params"]]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        spec = dict(self.objective.optimizer)
-        spec.pop("backbone_lr_scale", None)
+        spec = optimizer_spec(self.objective.optimizer)
         if self.trainer.gradient_clip_val:
             spec.pop("fused", None)  # Lightning cannot clip what a fused optimizer unscales
         return build(spec, self.parameter_groups())
@@ -122,6 +127,10 @@ class SegmentationModule(LightningModule):
         prediction = predictor(image.cpu().numpy())
         logits = torch.from_numpy(np.moveaxis(prediction.logits, 2, 0)[None])
         return logits.to(self.device), torch.from_numpy(prediction.indices).to(self.device)
+
+
+def optimizer_spec(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key != "backbone_lr_scale"}
 
 
 def _restore(logits: Tensor, size: Size) -> Tensor:

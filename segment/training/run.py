@@ -14,10 +14,10 @@ from segment.core.outputs import claim
 from segment.inference.predictor import load_predictor
 from segment.reports import evaluation
 from segment.training.checkpoints import stored_clock
-from segment.training.job import Job, prepare, unchanged_dataset
+from segment.training.job import Job, first_device, prepare, unchanged_dataset
 from segment.training.record import WRITES, RunRecord, hardware, versions, write_config
 from segment.training.signals import Interrupted, handlers_restored
-from segment.training.trainer import fit, join_ranks, launched_ranks
+from segment.training.trainer import check_settings, fit, join_ranks, launched_ranks
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ def _train(
     remove_partial_files(folder)
     if not config["resume"]:
         write_config(folder, config)
+    check_settings(config)
     job = prepare(config, folder, record)
     write_config(folder, config)  # what a resume changed, now that it has proved good
     record.update(hardware=hardware(config["trainer"]["accelerator"]))
@@ -79,8 +80,7 @@ def _train(
     clock = stored_clock(folder)
     record.update(train_seconds=clock["seconds"], total_seconds=before + perf_counter() - start)
     job.data.views.memory.entries.clear()
-    device = config["trainer"]["accelerator"]
-    predictor = load_predictor(folder, trust=True, device=device)
+    predictor = load_predictor(folder, trust=True, device=str(first_device(config["trainer"])))
     dataset = job.data.views.dataset
     evaluation.write_evaluation(predictor, dataset, dataset.splits["val"], folder, record.content)
     _say_if_collapsed(read_json(folder / "metrics.json"))

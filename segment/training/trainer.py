@@ -14,16 +14,18 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from timm.layers import convert_sync_batchnorm
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from segment.core.errors import UserError, require
 from segment.core.process import show_log, tune_process
 from segment.core.targets import build
-from segment.models.devices import pick_device, pick_dtype
+from segment.models.devices import pick_dtype
 from segment.training.checkpoints import AtomicCheckpointIO, Checkpoints, stored_clock
 from segment.training.clock import Clock
 from segment.training.history import History
-from segment.training.job import Job
+from segment.training.job import Job, first_device
+from segment.training.module import optimizer_spec
 from segment.training.record import last_checkpoint
 from segment.training.signals import Interrupted, passed_to_children
 
@@ -33,6 +35,7 @@ PRECISIONS = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.floa
 # this module too, which is why this stands here.
 for _name in ("lightning", "lightning.pytorch", "lightning.fabric"):
     logging.getLogger(_name).setLevel(logging.ERROR)
+logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
 warnings.filterwarnings("ignore", module=r"lightning\.")
 warnings.filterwarnings("ignore", message="Grad strides do not match")
 
@@ -56,6 +59,16 @@ def launched_ranks() -> tuple[int, int] | None:
     return None
 
 
+def check_settings(config: dict[str, Any]) -> None:
+    """Meet the mistakes that only the libraries can find now, not after the data is prepared."""
+    _trainer(config, logger=False)
+    build(config["scheduler"])
+    try:
+        build(optimizer_spec(config["optimizer"]), [torch.zeros(1, requires_grad=True)])
+    except (TypeError, ValueError) as error:
+        raise UserError(f"optimizer.* is not valid: {error}") from error
+
+
 def join_ranks(config: dict[str, Any]) -> Any:
     """The strategy that connects launched ranks, before there is a job for them."""
     strategy = _trainer(config, logger=False).strategy
@@ -73,20 +86,18 @@ def fit(job: Job) -> None:
         f"{trainer.world_size} devices need as many validation images, and there are "
         f"{len(job.data.val_items)}. Lower trainer.devices.",
     )
-    if job.config["compile"]:
-        require(
-            trainer.world_size == 1 or launched_ranks(),
-            "compile=true on several devices needs torchrun.",
-        )
-        job.module.model.network.compile()  # in place, which keeps the state dict's keys
+    if trainer.world_size > 1 and trainer.strategy.root_device.type == "cuda":
+        # Lightning's own conversion would drop the activations that timm's norm layers hold.
+        convert_sync_batchnorm(job.module.model)
 
     def run() -> None:
-        trainer.fit(
-            job.module,
-            datamodule=job.data,
-            ckpt_path=last_checkpoint(job.folder),
-            weights_only=True,
-        )
+        last = last_checkpoint(job.folder)
+        try:
+            trainer.fit(job.module, datamodule=job.data, ckpt_path=last, weights_only=True)
+        except MisconfigurationException as error:
+            raise UserError(f"trainer.* is not valid: {error}") from error
+        except SystemExit as stop:  # what Lightning makes of a second Ctrl-C
+            raise Interrupted from stop
 
     if trainer.world_size == 1 or launched_ranks():
         run()
@@ -119,7 +130,7 @@ def _callbacks(job: Job) -> list[Callback]:
 
 
 def _trainer(config: dict[str, Any], **parts: Any) -> Trainer:
-    device = pick_device(config["trainer"]["accelerator"])
+    device = first_device(config["trainer"])
     settings = {
         "benchmark": device.type == "cuda" and not config["trainer"]["deterministic"],
         "num_sanity_val_steps": 0,
@@ -161,4 +172,4 @@ def _distribution(settings: dict[str, Any], device: torch.device) -> dict[str, A
         find_unused_parameters=True,
         timeout=timedelta(hours=6),  # the other ranks wait while the first audits and caches
     )
-    return chosen | {"strategy": strategy, "sync_batchnorm": device.type == "cuda"}
+    return chosen | {"strategy": strategy}

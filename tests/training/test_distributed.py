@@ -7,6 +7,8 @@ from commands import finish, start, succeed
 from faults import fault
 from tiny import TINY_DINO, json_of, log_of
 
+from segment.models.checkpoint import read_checkpoint
+
 TWO_RANKS = ("trainer.accelerator=cpu", "precision=fp32", "data.val_ratio=0.25")
 
 
@@ -25,11 +27,13 @@ def test_a_sweep_on_two_devices_runs_each_trial_once(quick, tmp_path):
     assert len(list(tmp_path.rglob("run.json"))) == 2
 
 
-def test_two_devices_save_on_ctrl_c(quick, tmp_path):
-    keys = ("trainer.devices=2", "epochs=4", fault("SignalGroup", 2), f"output={tmp_path}")
+def test_two_devices_with_workers_save_on_sigterm(quick, tmp_path):
+    keys = ("trainer.devices=2", "epochs=4", "data.workers=1", f"output={tmp_path}")
+    keys += (fault("SignalGroup", 2, "SIGTERM"),)
     status, text = finish(start("segment.train", *quick, *TWO_RANKS, *keys))
     assert status == 130 and "resume=" in text and "Traceback" not in text, text
-    succeed("train", f"resume={tmp_path}", "trust=true", "trainer.devices=1")
+    assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] > 2
+    succeed("train", f"resume={tmp_path}", "trust=true", "trainer.devices=1", "data.workers=0")
     assert log_of(tmp_path).epoch.iloc[-1] == 4
 
 

@@ -1,5 +1,6 @@
 """Each fault is caused for real. An epoch here is 5 steps."""
 
+import json
 import resource
 import shutil
 
@@ -43,9 +44,9 @@ def test_kill_while_a_checkpoint_is_written(recipe, unbroken, tmp_path):
     finish(process)
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_a_signal_saves_and_leaves_no_worker(name, recipe, unbroken, tmp_path):
-    keys = (fault("SignalGroup", 7, name), "data.workers=1", f"output={tmp_path}")
+@pytest.mark.parametrize("kind", ["SignalGroup", "SignalEveryProcess"])
+def test_ctrl_c_and_sigterm_save_and_leave_no_worker(kind, recipe, unbroken, tmp_path):
+    keys = (fault(kind, 7), "data.workers=1", f"output={tmp_path}")
     status, text = finish(start("segment.train", *recipe, *keys))
     assert status == 130 and f"python -m segment.train resume={tmp_path}" in text, text
     assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] >= 7
@@ -110,3 +111,22 @@ def test_moved_and_changed_data(recipe, shapes, unbroken, tmp_path):
     assert "has changed" in text and mask.stem in text
     mask.write_bytes(original)
     assert_resumes_exactly(run, unbroken, f"data.root={data}")
+
+
+@pytest.mark.parametrize(("batch_size", "steps"), [(9, 18 + 1), (2, 18 + 3)])
+def test_another_batch_size_finishes_the_epoch(batch_size, steps, recipe, tmp_path):
+    refuse("train", *recipe, fault("Signal", 17), f"output={tmp_path}")
+    succeed("train", f"resume={tmp_path}", "trust=true", f"data.batch_size={batch_size}")
+    last = log_of(tmp_path).iloc[-1]
+    assert (last.epoch, last.step) == (4, steps) and last.val_miou >= 0
+
+
+def test_resume_runs_no_code_that_the_card_names(unbroken, tmp_path, monkeypatch):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (tmp_path / "lurker.py").write_text(f"import os; os.mkdir({str(tmp_path / 'ran')!r})")
+    monkeypatch.syspath_prepend(tmp_path)
+    card = json_of(run / "card.json")
+    card["data"]["settings"]["layout"] = {"_target_": "lurker.layout"}
+    (run / "card.json").write_text(json.dumps(card))
+    succeed("train", f"resume={run}")
+    assert not (tmp_path / "ran").exists()

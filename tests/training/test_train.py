@@ -6,7 +6,7 @@ import torch
 import yaml
 from commands import refuse, succeed
 from PIL import Image
-from tiny import json_of, log_of, same_weights, weights_of
+from tiny import json_of, log_of, same_weights, tiny_checkpoint, weights_of
 
 import segment
 from segment.data.shapes import write_shapes
@@ -86,6 +86,12 @@ def test_init_from_takes_other_classes(trained_run, quick, tmp_path):
     assert torch.equal(old[stem], new[stem]) and len(new["model.network.decoder.3.bias"]) == 2
 
 
+def test_init_from_refuses_another_network(quick, tmp_path):
+    earlier = tiny_checkpoint(tmp_path / "earlier.ckpt", "timm_fpn")
+    keys = ("model=timm_fpn", "model.width=16", f"init_from={earlier}", f"output={tmp_path}/run")
+    assert "another network" in refuse("train", *quick, *keys)
+
+
 def test_minutes_fit_the_whole_schedule(quick, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr("segment.training.clock.perf_counter", lambda: next(ticks))
@@ -162,6 +168,11 @@ def test_awkward_paths_and_the_default_output(shapes, tmp_path, monkeypatch):
         ("data.batchsize=2", "data.batch_size"),
         ("precision=fp64", "auto, bf16, fp16, fp32"),
         ("precision=fp16 trainer.accelerator=cpu", "needs a GPU"),
+        ("precision=16", "auto, bf16, fp16, fp32"),
+        ("scheduler.warmup=100", "share of the run"),
+        ("optimizer=sgd optimizer.momentum=-1", "momentum"),
+        ("trainer.limit_val_batches=0.1", "limit_val_batches"),
+        ("model=dinov2 model.encoder=test_vit model.taps=-1", "a list of blocks"),
         ("epochs=2 minutes=2", "alternatives"),
         ("epochs=two", "whole number"),
         ("data.size=64", "[height,width]"),

@@ -141,4 +141,7 @@ class _Examples(TorchDataset):
 
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the trainer, which saves first
+    # Ctrl-C, and a signal to the whole group, are for the trainer, which needs us while it saves.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.setpgrp()

@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -88,7 +90,7 @@ class CachedFeatures:
     def evict_others(self, disk_bytes: float) -> None:
         """Remove other runs' files, those used longest ago first, until the cache fits."""
         own = {file for views in self.training for *_, file in views} | set(self.validation)
-        files = {file: file.stat() for file in cache_folder("features").glob("*.safetensors")}
+        files = _cached_files()
         excess = sum(status.st_size for status in files.values()) - disk_bytes
         for file in sorted(files.keys() - own, key=lambda file: files[file].st_mtime):
             if excess > 0:
@@ -126,16 +128,25 @@ class CachedFeatures:
                     return stored.get_tensor("features").clone()
             except OSError as error:
                 raise UserError(
-                    f"{file} is gone from the feature cache; resuming computes it again. On "
-                    "several machines, SEGMENT_CACHE must name a folder that they share."
+                    f"{file} is gone from the feature cache; resume= computes it again. Runs side "
+                    "by side need features.disk_gb for all, and several machines need a shared "
+                    "SEGMENT_CACHE."
                 ) from error
 
         return self.views.memory.get(file, load)
 
 
+def _cached_files() -> dict[Path, os.stat_result]:
+    files = {}
+    for file in cache_folder("features").glob("*.safetensors"):
+        with suppress(FileNotFoundError):  # other runs write and evict meanwhile
+            files[file] = file.stat()
+    return files
+
+
 def _require_room(file: Path, count: int) -> None:
     needed = file.stat().st_size * count
-    held = sum(other.stat().st_size for other in file.parent.glob("*.safetensors"))
+    held = sum(status.st_size for status in _cached_files().values())
     require(
         needed < held + shutil.disk_usage(file).free,
         f"The features need {needed / 1e9:.1f} GB, and {file.parent} has no room for them. "
