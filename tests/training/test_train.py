@@ -100,14 +100,19 @@ def test_minutes_fit_the_whole_schedule(quick, tmp_path, monkeypatch):
     assert 2 <= log.val_miou.count() < log.epoch.iloc[-1]
 
 
-def test_too_few_minutes_and_a_collapsed_model_are_said(quick, tmp_path, monkeypatch):
+def test_too_few_minutes_are_said(quick, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr("segment.training.clock.perf_counter", lambda: next(ticks))
-    text = succeed(
-        "train", *quick, "data.batch_size=1", "minutes=0.1", "optimizer.lr=0", f"output={tmp_path}"
-    )
+    text = succeed("train", *quick, "data.batch_size=1", "minutes=0.1", f"output={tmp_path}")
     assert "will not cover one pass" in text and "minutes=0.4" in text
-    assert "finds only one class" in text
+
+
+def test_a_collapsed_model_is_said(quick, trained_run, tmp_path):
+    background_only = ("loss=ce", "loss.cross_entropy.class_weights=[1,0,0,0,0]")
+    length = ("epochs=4", "validate_every=4")
+    text = succeed("train", *quick, *background_only, *length, f"output={tmp_path}")
+    assert "finds only one class, background" in text
+    assert "only one class" not in (trained_run / "logs" / "train.log").read_text()
 
 
 def test_patience_accumulation_and_best_by_loss(quick, tmp_path):
