@@ -31,7 +31,7 @@ model:
   recipe: # each model's YAML overrides these
     minutes: 2
     side: 224 # data.size=auto has this side's area, and the photos' shape
-    zoom: [1.15, 2.0] # data.zoom=auto lies in this range: higher for finer masks
+    zoom: [1.15, 4.0] # data.zoom=auto lies in this range: higher for finer masks
     batch_size: 8
     lr: 1e-3
     backbone_lr_scale: 1.0

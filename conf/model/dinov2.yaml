@@ -6,6 +6,6 @@ taps: [-7, -4, -1] # the blocks that the head reads, counted from the end
 unfrozen: 0 # how many of the last blocks learn
 recipe:
   side: 364
-  zoom: [1.0, 1.25]
+  zoom: [1.0, 2.0]
   lr: 3e-3
   loss_stride: 3.5 # the head's own resolution

@@ -4,6 +4,6 @@ weights: IMAGENET1K_V2
 aux_weight: 0 # 0.4 trains the auxiliary head as torchvision's own recipe does
 recipe:
   minutes: 20
-  zoom: [1.3, 1.6]
+  zoom: [1.3, 3.0]
   lr: 1e-3
   backbone_lr_scale: 0.3

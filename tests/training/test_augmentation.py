@@ -70,7 +70,7 @@ def test_draws_differ_between_epochs_and_ranks_and_cover_the_data():
     assert [index for *_, index in draws(0, 0)] != [index for *_, index in draws(1, 0)]
 
 
-@pytest.mark.parametrize(("thickness", "zoom"), [(200, 1.0), (3, 2.0)])
+@pytest.mark.parametrize(("thickness", "zoom"), [(200, 1.0), (24, 2.0), (3, 2.0)])
 def test_thin_structures_raise_the_zoom(thickness, zoom):
     mask = (np.indices((400, 400)).sum(0) % 400 < thickness).astype(np.uint8)
     dataset = SimpleNamespace(

@@ -39,14 +39,17 @@ def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, least: float, most:
     items = dataset.splits["train"]
     chosen = items[:: -(-len(items) // MASKS_MEASURED)]
     masks = [resize_mask(dataset.read(i).mask, plain.network_size(i.size, most)) for i in chosen]
-    for zoom in np.geomspace(least, most, 5):
+    for zoom in np.geomspace(least, most, 9):
         if _survival(masks, zoom / most / CELL) >= DETAIL_KEPT:
             break
     return round(float(zoom), 2)
 
 
 def _survival(masks: list[np.ndarray], reduction: float) -> float:
-    """The mIoU of the masks with themselves after shrinking and enlarging."""
+    """The mIoU of the masks with themselves after shrinking and enlarging.
+
+    The commonest class is left out: it always survives, and would hide the loss of a lone other.
+    """
     counts = np.zeros((3, VOID + 1))
     for mask in masks:
         size: Size = mask.shape[:2]
@@ -55,5 +58,6 @@ def _survival(masks: list[np.ndarray], reduction: float) -> float:
         known = (mask != VOID) & (redrawn != VOID)
         parts = mask[known], redrawn[known], mask[known & (mask == redrawn)]
         counts += [np.bincount(part, minlength=VOID + 1) for part in parts]
+    counts[0, counts[0].argmax()] = 0
     true, drawn, both = counts[:, counts[0] > 0]
     return float(np.mean(both / (true + drawn - both))) if true.size else 1.0
