@@ -32,9 +32,11 @@ model:
     minutes: 2
     side: 224 # data.size=auto has this side's area, and the photos' shape
     zoom: [1.15, 4.0] # data.zoom=auto lies in this range: higher for finer masks
+    detail: 0.75 # the mIoU that the masks must keep at that zoom
     batch_size: 8
     lr: 1e-3
     backbone_lr_scale: 1.0
+    class_weights: null # of the cross-entropy in loss=ce_dice
     loss_stride: 2 # the loss is taken on every n-th pixel of each side
 
 trainer: # Lightning's Trainer; add any other argument with +trainer.NAME=

@@ -5,4 +5,5 @@ weights: DEFAULT # the encoder's own, from the Hugging Face hub
 width: 64
 recipe:
   lr: 2e-3
+  class_weights: auto # a short run otherwise ends before the rare classes appear
   loss_stride: 4

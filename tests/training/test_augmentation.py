@@ -80,7 +80,8 @@ def test_thin_structures_raise_the_zoom(thickness, zoom):
         read=lambda _: Sample(None, mask),
     )
     data = {"size": "auto", "resize": "scale", "zoom": "auto"}
-    assert choose_preprocessing(dataset, data, {"side": 200, "zoom": [1, 2]}, 8).zoom == zoom
+    recipe = {"side": 200, "zoom": [1, 2], "detail": 0.75}
+    assert choose_preprocessing(dataset, data, recipe, 8).zoom == zoom
 
 
 def test_the_memory_cache_is_bounded():

@@ -15,7 +15,6 @@ from segment.data.dataset import Dataset
 MASKS_MEASURED = 24
 CELL = 8
 """About the smallest detail, in pixels of its input, that a network draws well."""
-DETAIL_KEPT = 0.75
 
 
 def choose_preprocessing(
@@ -30,17 +29,17 @@ def choose_preprocessing(
     plain = Preprocessing(data["resize"], snap(size, multiple), 1.0, multiple, dataset.white)
     if data["resize"] == "native":
         return plain
-    zoom = _zoom_for_detail(dataset, plain, *recipe["zoom"]) if data["zoom"] == "auto" else None
+    zoom = _zoom_for_detail(dataset, plain, recipe) if data["zoom"] == "auto" else None
     return replace(plain, zoom=zoom or data["zoom"])
 
 
-def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, least: float, most: float) -> float:
+def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, recipe: Mapping[str, Any]) -> float:
     """The least zoom at which the training masks survive being drawn in cells."""
-    items = dataset.splits["train"]
+    items, (least, most) = dataset.splits["train"], recipe["zoom"]
     chosen = items[:: -(-len(items) // MASKS_MEASURED)]
     masks = [resize_mask(dataset.read(i).mask, plain.network_size(i.size, most)) for i in chosen]
     for zoom in np.geomspace(least, most, 9):
-        if _survival(masks, zoom / most / CELL) >= DETAIL_KEPT:
+        if _survival(masks, zoom / most / CELL) >= recipe["detail"]:
             break
     return round(float(zoom), 2)
 
