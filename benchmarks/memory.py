@@ -18,7 +18,7 @@ cv2.imwrite(sys.argv[2], numpy.tile(tile, (12000 // tile.shape[0], 12000 // tile
 
 
 def report(work, cost):
-    print_row(work, f"{cost.megabytes:.0f}", f"{cost.seconds:.0f}")
+    print_row(work, f"{cost.megabytes:.0f}")
 
 
 def many_images(folder, count):
@@ -44,7 +44,7 @@ def one_large_image(folder):
 
 
 if __name__ == "__main__":
-    print_header("Work", "Peak MB", "Seconds")
+    print_header("Work", "Peak MB")
     with TemporaryDirectory() as scratch:
         os.environ["SEGMENT_CACHE"] = f"{scratch}/cache"
         one_large_image(Path(scratch, "large"))
