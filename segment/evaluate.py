@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from segment.cli.command import Invocation, run
-from segment.core.card import ModelCard, find_model
+from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.files import read_json
+from segment.core.model_files import find_model
 from segment.core.outputs import claim
 from segment.inference.options import Options
 

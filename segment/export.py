@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from segment.cli.command import Invocation, run
-from segment.core.card import ModelCard, find_model
+from segment.core.card import ModelCard
 from segment.core.errors import UserError, require, require_choice, require_number
+from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.images import list_images, read_photo
+from segment.core.model_files import find_model
 from segment.core.outputs import claim
 
 if TYPE_CHECKING:
@@ -35,8 +37,8 @@ def export(invocation: Invocation) -> Path:
         checkpoint.suffix.lower() != ".onnx", f"{checkpoint} is exported already. Give a .ckpt."
     )
 
-    from segment.inference.int8 import quantize, spread
-    from segment.inference.verification import write_verified
+    from segment.inference.export.int8 import quantize
+    from segment.inference.export.verification import write_verified
     from segment.models.checkpoint import load_model
 
     segmenter, card = load_model(checkpoint, trust=config["trust"])
@@ -44,7 +46,7 @@ def export(invocation: Invocation) -> Path:
     with claim(config["output"], "export", [MODEL]) as folder, TemporaryDirectory() as name:
         scratch = Path(name)
         if dataset:
-            items = spread(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
+            items = evenly(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
             photos = [dataset.read(item).image for item in items]
         else:
             photos = _generated_photos(scratch)

@@ -6,15 +6,15 @@ from pathlib import Path
 from time import perf_counter
 
 from segment.cli.command import Invocation, run
-from segment.core.card import find_model
 from segment.core.errors import require, require_choice
 from segment.core.files import digest
+from segment.core.model_files import find_model
 from segment.core.outputs import claim
-from segment.inference.inputs import find_images, is_video, require_apart
-from segment.inference.journal import Journal, fingerprint
 from segment.inference.options import Options
 from segment.inference.predictor import predictor_from
-from segment.inference.results import ResultWriter, Wanted
+from segment.inference.results.inputs import find_images, is_video, require_apart
+from segment.inference.results.journal import Journal, fingerprint
+from segment.inference.results.writer import ResultWriter, Wanted
 
 
 def predict(invocation: Invocation) -> Path:

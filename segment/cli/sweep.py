@@ -17,9 +17,9 @@ from segment.cli import training_config
 from segment.cli.command import Invocation, exit_on_mistake, is_override, run
 from segment.cli.overrides import key_of, quote
 from segment.cli.training import about, train_config
-from segment.core.card import find_model
 from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
+from segment.core.model_files import find_model, has_checkpoint
 from segment.core.outputs import claim
 from segment.core.process import show_log
 from segment.training.record import WRITES, RunRecord, write_config
@@ -60,7 +60,7 @@ def trial(invocation: Invocation, fixed: set[str], tally: Path) -> float:
     varied = {key: value for key, value in facts["changes"].items() if key not in fixed}
     folder = _trial_folder(config, varied)
     print(f"\nTrial {folder.name}", flush=True)
-    begun = any(folder.glob("checkpoints/*.ckpt"))
+    begun = has_checkpoint(folder)
     config |= {"output": str(folder), "resume": str(folder) if begun else None}
     cause = _run_apart(config, facts)
     if cause is None:
@@ -90,7 +90,7 @@ def _trial_folder(config: dict[str, Any], varied: dict[str, Any]) -> Path:
     """Its name ends in a digest of the config, by which any later sweep finds the same trial."""
     sweep_folder, starts_from = Path(config["output"]), []
     for start in filter(None, (config["init_from"], config["model"]["weights"])):
-        if Path(start).is_file() or any(Path(start).glob("checkpoints/*.ckpt")):
+        if Path(start).is_file() or has_checkpoint(Path(start)):
             status = find_model(start).stat()
             starts_from.append((status.st_size, status.st_mtime_ns))
     identity = digest(config | {"output": None}, starts_from)[:8]

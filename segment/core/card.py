@@ -45,13 +45,3 @@ class ModelCard:
             )
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{source} has a damaged model card. Use another copy.") from error
-
-
-def find_model(path: Path | str) -> Path:
-    """The model file that `path` stands for: itself, or a run folder's best checkpoint."""
-    path = Path(path).expanduser()
-    best, last = (path / "checkpoints" / name for name in ("best.ckpt", "last.ckpt"))
-    # A run that stopped before its first validation has no best yet.
-    file = (last if last.exists() and not best.exists() else best) if path.is_dir() else path
-    require(file.is_file(), f"{file} does not exist. Give a .ckpt, an .onnx or a run folder.")
-    return file

@@ -45,6 +45,11 @@ def snap(size: tuple[float, float], multiple: int) -> Size:
     return height, width
 
 
+def with_longer_side(size: Size, side: int) -> Size:
+    scale = side / max(size)
+    return snap((size[0] * scale, size[1] * scale), 1)
+
+
 def resize_photo(image: np.ndarray, size: Size) -> np.ndarray:
     """Bilinear, after exact halvings that keep a much smaller picture from aliasing."""
     while image.shape[0] >= 2 * size[0] and image.shape[1] >= 2 * size[1]:

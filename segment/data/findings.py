@@ -61,9 +61,3 @@ def _finding(message: str, cases: Iterable[str] | None) -> list[Finding]:
         return [Finding(message)]
     listed = tuple(cases)
     return [Finding(message, listed)] if listed else []
-
-
-def some(values: Iterable[object], limit: int = 12) -> str:
-    """The first few of `values`, for a message."""
-    texts = list(map(str, values))
-    return ", ".join(texts[:limit]) + (f", ... ({len(texts)} in all)" if texts[limit:] else "")

@@ -12,7 +12,7 @@ import numpy as np
 
 from segment.core.errors import require_choice
 from segment.core.files import atomic
-from segment.core.geometry import resize_mask, resize_photo, snap
+from segment.core.geometry import resize_mask, resize_photo, with_longer_side
 from segment.core.labels import Labels
 from segment.core.overlay import overlay
 from segment.inference.encoding import jpeg, mask_png, user_ids
@@ -83,9 +83,8 @@ class Prediction:
         return f"Prediction({height}x{width}: {shares})"
 
     def _repr_html_(self) -> str:
-        height, width = self.indices.shape
-        scale = min(1, _SHOWN_SIDE / max(height, width))
-        size = snap((height * scale, width * scale), 1)
+        own = self.indices.shape[:2]
+        size = with_longer_side(own, min(_SHOWN_SIDE, max(own)))
         shown = overlay(
             resize_photo(self.image, size), resize_mask(self.indices, size), self.labels
         )

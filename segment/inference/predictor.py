@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from segment.core.card import ModelCard, find_model
+from segment.core.card import ModelCard
 from segment.core.errors import require, require_choice
 from segment.core.geometry import Size, resize_photo
 from segment.core.images import read_photo, to_rgb
+from segment.core.model_files import find_model
 from segment.inference.backend import Backend
 from segment.inference.lanes import Item, Result, batched, in_lanes
 from segment.inference.options import Options

@@ -16,6 +16,7 @@ class Dinov2(nn.Module):
     """The head reads the blocks in `taps`, counted from the end. The last `unfrozen` learn."""
 
     head_arguments = ("width", "detail", "dropout")  # runs that differ in these share features
+    training_arguments = ("unfrozen", "dropout")
 
     def __init__(
         self,

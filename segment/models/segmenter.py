@@ -2,7 +2,8 @@
 
 A network is a plain `nn.Module`, built with `num_classes=`, from normalised NCHW images to logits
 at any resolution. It may also have `mean` and `std` (ImageNet's otherwise), `multiple` (what its
-input sides should divide by), `backbone` (what `model.weights` fills), and the methods below.
+input sides should divide by), `backbone` (what `model.weights` fills), `training_arguments` (those
+that may differ from the run of `init_from`), and the methods below.
 """
 
 from copy import deepcopy

@@ -16,6 +16,7 @@ class TorchvisionNet(nn.Module):
     """The network `name`, under torchvision's own parameter names, less its final resize."""
 
     multiple = 8
+    training_arguments = ("aux_weight",)
 
     def __init__(self, num_classes: int, name: str, aux_weight: float = 0.0) -> None:
         super().__init__()

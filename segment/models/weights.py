@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.labels import Labels
 
 log = logging.getLogger(__name__)
@@ -40,10 +41,10 @@ def load_pretrained(network: nn.Module, weights: str) -> None:
     require(
         not missing,
         f"model.weights={weights} does not fit this network: it has nothing for {len(missing)} "
-        f"layers of the backbone ({_some(missing)}).\n{remedy}",
+        f"layers of the backbone ({some(missing, 8)}).\n{remedy}",
     )
     target.load_state_dict(fitting, strict=False)
-    log.info("Loaded %s. Starting fresh: %s.", weights, _some(_unfilled(network, filled)))
+    log.info("Loaded %s. Starting fresh: %s.", weights, some(_unfilled(network, filled)) or "none")
 
 
 def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels) -> None:
@@ -58,7 +59,7 @@ def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels
         elif key in own and own[key].shape == value.shape:  # else it too depends on the classes
             own[key].copy_(value)
     fresh = [name for name in labels.names if name not in earlier.names]
-    log.info("Starting from earlier weights. Classes that start fresh: %s.", _some(fresh))
+    log.info("Starting from earlier weights. Classes that start fresh: %s.", some(fresh) or "none")
 
 
 def _classifiers(model: nn.Module, classes: int) -> list[str]:
@@ -113,9 +114,3 @@ def _canonical(key: str) -> str:
 def _unfilled(module: nn.Module, filled: set[int]) -> list[str]:
     keys = (key for key, parameter in module.named_parameters() if id(parameter) not in filled)
     return list(dict.fromkeys(".".join(key.split(".")[:-1][:2]) or key for key in keys))
-
-
-def _some(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more if names else "none"

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tabulate import tabulate
 
+from segment.core.excerpts import evenly
 from segment.core.files import write_json
-from segment.core.geometry import resize_mask, resize_photo, snap
+from segment.core.geometry import resize_mask, resize_photo, with_longer_side
 from segment.core.labels import VOID, Labels
 from segment.core.overlay import colourise
 from segment.data.dataset import Dataset, Entry, Sample
 from segment.data.opening import Audit
-from segment.reports.examples import evenly
 from segment.reports.pages import percent, picture_uri, write_page
 
 WRITES = ("check.json", "report.html")
@@ -84,13 +85,13 @@ def _figures(dataset: Dataset) -> dict[str, Any]:
 def _table(content: dict[str, Any]) -> str:
     classes = content["classes"]
     labelled = sum(row["pixels"] for row in classes) or 1
-    lines = [f"{'id':>5} {'images':>7} {'pixels':>15} {'share':>7}  class"]
-    lines += (
-        f"{row['id']:>5} {row['images']:>7} {row['pixels']:>15,} "
-        f"{percent(row['pixels'] / labelled):>7}  {row['name']}"
-        for row in classes
-    )
-    return "\n".join([*lines, f"{content['void_pixels']:>29,}          (void)"])
+    rows = [
+        (c["id"], c["images"], f"{c['pixels']:,}", percent(c["pixels"] / labelled), c["name"])
+        for c in classes
+    ]
+    rows.append(("", "", f"{content['void_pixels']:,}", "", "(void)"))
+    header, sides = ("id", "images", "pixels", "share", "class"), ("right",) * 4 + ("left",)
+    return tabulate(rows, header, colalign=sides, disable_numparse=True)
 
 
 def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
@@ -100,8 +101,7 @@ def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
     def sample(entry: Entry) -> Sample:
         if entry not in small:
             image, mask = dataset.read(entry)
-            scale = _PICTURE_SIDE / max(entry.size)
-            size = snap((entry.size[0] * scale, entry.size[1] * scale), 1)
+            size = with_longer_side(entry.size, _PICTURE_SIDE)
             small[entry] = Sample(resize_photo(image, size), resize_mask(mask, size))
         return small[entry]
 
@@ -119,7 +119,7 @@ def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
         "turned": [figure(entry, sample(entry)) for entry in turned[:_MOST_TURNED]],
         "augmented": [
             figure(train[place], augment(sample(train[place]), (0, copy, place)))
-            for place in evenly(len(train), 3)
+            for place in evenly(range(len(train)), 3)
             for copy in range(6)
         ],
     }
@@ -133,7 +133,7 @@ def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
         return sum(n for own, n in counts if own == index) / (entry.size[0] * entry.size[1])
 
     ranked = sorted((e for e in entries if index in e.classes), key=share, reverse=True)
-    return [ranked[place] for place in evenly(len(ranked), count)]
+    return evenly(ranked, count)
 
 
 def _tinted(sample: Sample, labels: Labels, only: int | None) -> np.ndarray:

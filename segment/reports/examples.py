@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from segment.core.geometry import resize_mask, resize_photo, snap
+from segment.core.excerpts import evenly
+from segment.core.geometry import resize_mask, resize_photo, with_longer_side
 from segment.scoring.sheet import ImageScores
 
 THUMBNAIL_SIDE = 320
@@ -23,9 +24,8 @@ class Example:
     predicted: np.ndarray
 
     def thumbnail(self, *, enlarge: bool = False) -> Self:
-        height, width = self.truth.shape
-        scale = THUMBNAIL_SIDE / max(height, width, 0 if enlarge else THUMBNAIL_SIDE)
-        size = snap((height * scale, width * scale), 1)
+        own = self.truth.shape[:2]
+        size = with_longer_side(own, THUMBNAIL_SIDE if enlarge else min(THUMBNAIL_SIDE, max(own)))
         truth, predicted = resize_mask(self.truth, size), resize_mask(self.predicted, size)
         return replace(self, photo=resize_photo(self.photo, size), truth=truth, predicted=predicted)
 
@@ -37,7 +37,7 @@ class Examples:
         self._best = _Podium(self._shown, lambda scores: scores.miou)
         self._contradicted = _Podium(_CONTRADICTED, lambda scores: scores.contradiction)
         # The median is known only at the end, so typical images come from an even sample.
-        self._sampled_positions = set(evenly(images, _SAMPLED))
+        self._sampled_positions = set(evenly(range(images), _SAMPLED))
         self.sampled: list[Example] = []
 
     def offer(self, position: int, example: Example) -> None:
@@ -72,11 +72,6 @@ class _Podium:
         if not isnan(self._merit(example.scores)):
             ranked = sorted([*self.examples, example], key=lambda e: -self._merit(e.scores))
             self.examples = ranked[: self._places]
-
-
-def evenly(count: int, most: int) -> list[int]:
-    """At most `most` positions, spread over `range(count)`."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
 def _without(examples: Iterable[Example], taken: list[Example]) -> list[Example]:

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.labels import VOID, Labels
 from segment.core.overlay import colourise
-from segment.reports.examples import Example, evenly
+from segment.reports.examples import Example
 
 FALSE_POSITIVE, FALSE_NEGATIVE, OTHER_ERROR = (230, 60, 30), (20, 110, 235), (250, 200, 40)
 _ROWS, _COLUMNS = ("image", "truth", "prediction"), 8
@@ -19,7 +20,7 @@ _CELL_WIDTH, _GAP, _MARGIN = 224, 6, 110
 
 def write_figure(path: Path, examples: Sequence[Example], labels: Labels) -> None:
     """Three rows by eight samples."""
-    shown = [examples[position] for position in evenly(len(examples), _COLUMNS)]
+    shown = evenly(examples, _COLUMNS)
     aspect = np.median([example.truth.shape[0] / example.truth.shape[1] for example in shown])
     cell = _CELL_WIDTH, round(_CELL_WIDTH * np.clip(aspect, 0.25, 2))
     across, down = cell[0] + _GAP, cell[1] + _GAP

@@ -12,11 +12,11 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from segment.core.errors import require
 from segment.core.files import atomic
+from segment.core.model_files import best_checkpoint, last_checkpoint
 from segment.models.checkpoint import read_checkpoint
 from segment.training.clock import Clock
 from segment.training.history import DIVERGED
 from segment.training.module import SCORES_KEY
-from segment.training.record import last_checkpoint
 from segment.training.signals import Interrupted
 
 LONGEST_GAP = 300.0
@@ -28,7 +28,7 @@ SHORTEST_GAP = 15.0
 def stored_clock(run: Path) -> dict[str, Any]:
     """The clock's state in a run's last.ckpt; empty if there is none."""
     last = last_checkpoint(run)
-    return read_checkpoint(last)[0]["callbacks"]["Clock"] if last else {}
+    return read_checkpoint(last)[0]["callbacks"]["Clock"] if last.exists() else {}
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -42,8 +42,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Checkpoints(Callback):
-    def __init__(self, folder: Path, clock: Clock, monitor: str) -> None:
-        self.best, self.last = folder / "best.ckpt", folder / "last.ckpt"
+    def __init__(self, run: Path, clock: Clock, monitor: str) -> None:
+        self.best, self.last = best_checkpoint(run), last_checkpoint(run)
         self.clock, self.monitor = clock, monitor
         # best.ckpt may be newer than the last.ckpt that a run resumes from, so it holds the score.
         stored = read_checkpoint(self.best)[0][SCORES_KEY] if self.best.exists() else None

@@ -43,7 +43,7 @@ class Clock(Callback):
         self.stop_request = StopRequest()
 
     def state_dict(self) -> dict[str, Any]:
-        kept = ("seconds", "prepared", "validated", "steps", "progress", "finished")
+        kept = ("seconds", "prepared", "validated", "steps", "progress", "finished", "step_size")
         return {key: getattr(self, key) for key in kept} | {"position": asdict(self.position)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -51,14 +51,14 @@ class Clock(Callback):
         vars(self.position).update(state.pop("position"))
         vars(self).update(state)
 
-    def on_save_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint["callbacks"][self.state_key]["step_size"] = _windows_a_step(trainer)
+    def setup(self, trainer: Any, *_: Any, **__: Any) -> None:
+        self.step_size = trainer.datamodule.batch_size * trainer.world_size
 
     def on_load_checkpoint(self, trainer: Trainer, _: Any, checkpoint: dict[str, Any]) -> None:
         """With another batch size or other devices, the same place is another batch's number."""
         state = checkpoint["callbacks"][self.state_key]
         before = state["position"]["batch"]
-        state["position"]["batch"] = before * state.pop("step_size") // _windows_a_step(trainer)
+        state["position"]["batch"] = before * state.pop("step_size") // self.step_size
         counters = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["current"]
         for name in counters:
             counters[name] += state["position"]["batch"] - before
@@ -141,7 +141,3 @@ class Clock(Callback):
                     self.budget / 60,
                     ceil(needed / 6) / 10,
                 )
-
-
-def _windows_a_step(trainer: Any) -> int:
-    return trainer.datamodule.batch_size * trainer.world_size

@@ -1,43 +1,34 @@
 """From a config to all that a trainer needs: data, network, model card and cached features."""
 
-import hashlib
 import logging
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 
 from segment.core.card import ModelCard
 from segment.core.errors import require
-from segment.core.files import digest, write_text
+from segment.core.files import write_text
+from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.core.targets import build
 from segment.data.dataset import Dataset
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import SegmentationData
-from segment.data.loading.features import CachedFeatures
 from segment.data.loading.framing import choose_preprocessing
 from segment.data.loading.transforms import Augmentation
 from segment.data.loading.views import Views
 from segment.data.opening import open_dataset, reopen_dataset
 from segment.models.checkpoint import model_state, network_of, read_checkpoint
 from segment.models.devices import pick_device, pick_dtype
-from segment.models.segmenter import HasFrozenEncoder, Segmenter
+from segment.models.segmenter import Segmenter
 from segment.models.weights import load_earlier, load_pretrained
+from segment.training.caching import fill_caches
 from segment.training.losses import CombinedLoss
 from segment.training.module import Objective, SegmentationModule
-from segment.training.record import CARD_FILE, RunRecord, last_checkpoint, versions
+from segment.training.record import CARD_FILE, RunRecord, versions
 
 log = logging.getLogger(__name__)
-
-PRELOAD_SHARE, FEATURE_SHARE = 0.25, 0.55
-"""The most of minutes= that goes to decoding ahead, and to caching features."""
-SHAPELESS_ARGUMENTS = {"aux_weight", "dropout", "unfrozen"}
-"""What a network may change and still take an earlier run's weights."""
-VIEWS_WITHOUT_BUDGET, MOST_VIEWS = 4, 32
 
 
 @dataclass(frozen=True)
@@ -55,7 +46,7 @@ def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
     device = first_device(config["trainer"])
     dtype = pick_dtype(config["precision"], device)
     augmentation, recipe = Augmentation(**config["augment"]), config["model"]["recipe"]
-    resuming = any(folder.glob("checkpoints/*.ckpt"))
+    resuming = has_checkpoint(folder)
     model, card, dataset = _reopen(config, folder) if resuming else _start(config, folder)
     loss = CombinedLoss(config["loss"], dataset.pixels("train"))
     objective = Objective(loss, recipe["loss_stride"], config["optimizer"], config["compile"])
@@ -77,12 +68,7 @@ def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
         str(dtype).removeprefix("torch."),
         device.type,
     )
-    start = perf_counter()
-    data.preload(PRELOAD_SHARE * _budget(config))
-    seconds = perf_counter() - start
-    if isinstance(model.network, HasFrozenEncoder):
-        data.features = _cache_features(config, data, model, device, dtype, record)
-        seconds += data.features.seconds
+    seconds = fill_caches(config, data, model, device, record)
     return Job(config, folder, SegmentationModule(model, card, objective), data, seconds)
 
 
@@ -125,7 +111,7 @@ def _start(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, 
 def _reopen(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, Dataset]:
     dataset, card = unchanged_dataset(config, folder)
     last = last_checkpoint(folder)
-    if last is None:
+    if not last.exists():
         earlier = read_checkpoint(config["init_from"]) if config["init_from"] else None
         return _initial_model(config, dataset, earlier), card, dataset
     model = Segmenter(build(network_of(config["model"]), num_classes=len(card.labels)))
@@ -141,7 +127,8 @@ def _initial_model(
     model = Segmenter(build(network, num_classes=len(dataset.labels)))
     if earlier:
         content, card = earlier
-        shaping = (card.network.keys() | network.keys()) - SHAPELESS_ARGUMENTS
+        free = getattr(model.network, "training_arguments", ())
+        shaping = (card.network.keys() | network.keys()).difference(free)
         require(
             all(card.network.get(key) == network.get(key) for key in shaping),
             f"init_from={config['init_from']} holds another network: {card.network}. "
@@ -151,56 +138,3 @@ def _initial_model(
     elif config["model"]["weights"] is not None:
         load_pretrained(model.network, config["model"]["weights"])
     return model
-
-
-def _budget(config: dict[str, Any]) -> float:
-    return 60 * config["minutes"] if config["minutes"] else inf
-
-
-def _cache_features(
-    config: dict[str, Any],
-    data: SegmentationData,
-    model: Segmenter,
-    device: torch.device,
-    dtype: torch.dtype,
-    record: RunRecord,
-) -> CachedFeatures:
-    @torch.no_grad()
-    def encode(image: np.ndarray) -> torch.Tensor:
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            return model.encode(torch.from_numpy(image)[None].to(device))[0].to("cpu", dtype)
-
-    cache = CachedFeatures(data.views, _encoder_digest(config, model, device, dtype))
-    items, views = data.train_items, config["features"]["views"]
-    seconds, disk = FEATURE_SHARE * _budget(config), config["features"]["disk_gb"] * 1e9
-    if views == "auto":
-        views = MOST_VIEWS if config["minutes"] else VIEWS_WITHOUT_BUDGET
-    most = views * len(items)
-    if record.content.get("cached_views"):  # a resumed run must draw from the same views
-        most, seconds = record.content["cached_views"], inf
-    model.eval().to(device)
-    cache.cache_training(items, encode, most, seconds, disk)
-    if data.views.preprocessing.resize != "native":  # where it is, validation tiles the image
-        cache.cache_validation(data.val_items, encode)
-    model.train().cpu()
-    cache.evict_others(disk)
-    record.update(cached_views=cache.count)
-    log.info(
-        "Cached the features of %.1f augmented views an image, which counts as %.0f s.",
-        cache.count / len(items),
-        cache.seconds,
-    )
-    return cache
-
-
-def _encoder_digest(
-    config: dict[str, Any], model: Segmenter, device: torch.device, dtype: torch.dtype
-) -> str:
-    """All that the features depend on, apart from the image."""
-    frozen = hashlib.sha256()
-    for tensor in (model.mean, model.std, *model.parameters()):
-        if not tensor.requires_grad:
-            frozen.update(tensor.detach().contiguous().numpy().data)
-    head_only = getattr(model.network, "head_arguments", ())
-    network = {k: v for k, v in network_of(config["model"]).items() if k not in head_only}
-    return digest(frozen.hexdigest(), network, device.type, str(dtype), versions())

@@ -1,4 +1,4 @@
-"""A run folder's own files: run.json, which says how the run stands, and where the rest lie."""
+"""A run folder's own files: run.json, which says how the run stands, and its config."""
 
 import os
 import platform
@@ -30,11 +30,6 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
     write_text(
         folder / "config.yaml", yaml.safe_dump(portable, sort_keys=False, allow_unicode=True)
     )
-
-
-def last_checkpoint(folder: Path) -> Path | None:
-    file = folder / "checkpoints" / "last.ckpt"
-    return file if file.exists() else None
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import Any
 
 from segment.core.errors import UserError, require
 from segment.core.files import read_json, remove_partial_files
+from segment.core.model_files import has_checkpoint
 from segment.core.outputs import claim
 from segment.inference.predictor import load_predictor
 from segment.reports import evaluation
@@ -46,7 +47,7 @@ def run(config: dict[str, Any], about: dict[str, Any]) -> Path | None:
         record = RunRecord(folder)
         if not config["resume"]:
             require(
-                not any(folder.glob("checkpoints/*.ckpt")),
+                not has_checkpoint(folder),
                 f"{folder} already holds a run. Continue it with resume={folder}, "
                 "or choose another output=.",
             )

@@ -18,6 +18,7 @@ from timm.layers import convert_sync_batchnorm
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from segment.core.errors import UserError, require
+from segment.core.model_files import last_checkpoint
 from segment.core.process import show_log, tune_process
 from segment.core.targets import build
 from segment.models.devices import pick_dtype
@@ -26,7 +27,6 @@ from segment.training.clock import Clock
 from segment.training.history import History
 from segment.training.job import Job, first_device
 from segment.training.module import optimizer_spec
-from segment.training.record import last_checkpoint
 from segment.training.signals import Interrupted, passed_to_children
 
 PRECISIONS = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
@@ -91,9 +91,9 @@ def fit(job: Job) -> None:
         convert_sync_batchnorm(job.module.model)
 
     def run() -> None:
-        last = last_checkpoint(job.folder)
+        start = last if (last := last_checkpoint(job.folder)).exists() else None
         try:
-            trainer.fit(job.module, datamodule=job.data, ckpt_path=last, weights_only=True)
+            trainer.fit(job.module, datamodule=job.data, ckpt_path=start, weights_only=True)
         except MisconfigurationException as error:
             raise UserError(f"trainer.* is not valid: {error}") from error
         except SystemExit as stop:  # what Lightning makes of a second Ctrl-C
@@ -126,7 +126,7 @@ def _callbacks(job: Job) -> list[Callback]:
             EarlyStopping(watched, 0, config["patience"], mode=mode, check_on_train_epoch_end=False)
         )
     callbacks += [build(spec) for spec in config["trainer"].get("callbacks", {}).values()]
-    return [*callbacks, Checkpoints(job.folder / "checkpoints", clock, config["monitor"])]
+    return [*callbacks, Checkpoints(job.folder, clock, config["monitor"])]
 
 
 def _trainer(config: dict[str, Any], **parts: Any) -> Trainer:

@@ -132,7 +132,7 @@ def test_mistakes_are_refused(run, tmp_path):
         return refuse("evaluate", f"output={tmp_path}/out", *keys)
 
     assert "Give checkpoint=" in refusal()
-    assert "does not exist" in refusal(f"checkpoint={tmp_path}")
+    assert "holds no checkpoint" in refusal(f"checkpoint={tmp_path}")
     assert "Valid choices" in refusal(f"checkpoint={run}", "split=tset")
     assert "data.root=" in refusal(f"checkpoint={run}", f"data.root={tmp_path}/gone")
     assert "Give data=" in refusal(f"checkpoint={tiny_checkpoint(tmp_path / 'bare.ckpt')}")

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Self
 
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.images import white_level
 from segment.core.labels import VOID
 from segment.data.audit.survey import Facts, survey
@@ -14,7 +15,7 @@ from segment.data.dataset import Decoder, Entry
 from segment.data.decoding.classes import ClassMap, map_classes
 from segment.data.decoding.encoding import Encoding, choose_encoding
 from segment.data.decoding.masks import Shade
-from segment.data.findings import Findings, some
+from segment.data.findings import Findings
 from segment.data.layouts import Listing, Pair
 from segment.data.layouts.detection import list_data
 from segment.data.settings import Settings

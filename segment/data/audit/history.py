@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 
 from segment.core.errors import require
+from segment.core.excerpts import some
 from segment.core.labels import Labels
 from segment.data.audit.copies import connect, lookalikes
 from segment.data.dataset import Entry
 from segment.data.decoding.classes import ClassMap, default_names
-from segment.data.findings import some
 from segment.data.layouts import is_background
 from segment.data.record import Record, Trace
 

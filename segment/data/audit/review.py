@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
+from segment.core.excerpts import some
 from segment.core.labels import VOID
 from segment.data.audit.copies import connect, equals, family, lookalikes
 from segment.data.dataset import Dataset, Entry
-from segment.data.findings import Findings, some
+from segment.data.findings import Findings
 
 _HEAVY_IMBALANCE = 100
 

@@ -6,9 +6,10 @@ from itertools import count
 from typing import Self
 
 from segment.core.errors import UserError, choices, require
+from segment.core.excerpts import some
 from segment.core.labels import VOID, Labels
 from segment.data.decoding.encoding import Encoding
-from segment.data.findings import Findings, some
+from segment.data.findings import Findings
 from segment.data.layouts import UNLABELLED, Listing, is_background
 from segment.data.settings import Settings
 

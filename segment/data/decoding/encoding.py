@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from segment.core.errors import require
+from segment.core.excerpts import some
 from segment.core.labels import VOID, Colour, voc_colour
 from segment.data.audit.survey import NEAR_BLACK, NEAR_WHITE, Facts
 from segment.data.decoding.masks import BLACK, OPAQUE, Shade
-from segment.data.findings import Findings, Refusal, some
+from segment.data.findings import Findings, Refusal
 from segment.data.layouts import UNLABELLED, Listing
 from segment.data.settings import Settings
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.images import is_image
 from segment.core.targets import build
-from segment.data.findings import Findings, Refusal, some
+from segment.data.findings import Findings, Refusal
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import Classes, read_classes
 from segment.data.layouts.coco import list_coco

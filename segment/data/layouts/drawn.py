@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.geometry import Size
 from segment.core.images import read_photo, require_readable_size
-from segment.data.findings import some
 from segment.data.layouts import UNLABELLED, is_background
 from segment.data.layouts.class_files import IGNORE_LABEL
 from segment.data.layouts.tree import File

@@ -11,7 +11,7 @@ import torch
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
 from segment.core.geometry import resize_photo, snap
-from segment.inference.conversion import network_input, to_onnx
+from segment.inference.export.conversion import network_input, to_onnx
 from segment.inference.onnx_backend import OnnxBackend
 from segment.inference.torch_backend import TorchBackend
 from segment.models.segmenter import Segmenter

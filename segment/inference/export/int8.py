@@ -1,26 +1,25 @@
 """Finding how much of a network can run in int8 without losing accuracy."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
+from segment.core.excerpts import evenly
 from segment.data.dataset import Dataset, Item
-from segment.inference.conversion import network_input
+from segment.inference.export.conversion import network_input
+from segment.inference.export.quantization import Quantizer
 from segment.inference.onnx_backend import OnnxBackend
 from segment.inference.predictor import Predictor
-from segment.inference.quantization import Quantizer
 from segment.scoring.scores import confusion, mean_iou
 
 log = logging.getLogger(__name__)
-Element = TypeVar("Element")
 
 CALIBRATION_IMAGES, PROBE_IMAGES, VALIDATION_IMAGES = 32, 8, 300
 _GROUPS = 10
@@ -57,8 +56,8 @@ def quantize(
     source: Path, target: Path, card: ModelCard, dataset: Dataset, max_loss: float
 ) -> Int8Result:
     """Write `target`, at most `max_loss` points of validation mIoU below `source`, or refuse."""
-    training = spread(dataset.splits["train"], CALIBRATION_IMAGES)
-    validation = spread(dataset.splits["val"], VALIDATION_IMAGES)
+    training = evenly(dataset.splits["train"], CALIBRATION_IMAGES)
+    validation = evenly(dataset.splits["val"], VALIDATION_IMAGES)
     require(training and validation, "int8=true needs both training and validation images.")
     batches = [network_input(dataset.read(item).image, card)[None] for item in training]
     quantizer = Quantizer(source, tqdm(batches, "Calibrating", disable=None), target.parent)
@@ -66,7 +65,7 @@ def quantize(
     before = _measure(source, card, dataset, validation, "float")
 
     total, losses = len(quantizer.layers), []
-    for layers in _choices(quantizer, source, target, spread(batches, PROBE_IMAGES)):
+    for layers in _choices(quantizer, source, target, evenly(batches, PROBE_IMAGES)):
         quantizer.write(layers, target)
         after = _measure(target, card, dataset, validation, "int8")
         losses.append(100 * (before.miou - after.miou))
@@ -77,12 +76,6 @@ def quantize(
         f"int8 loses at least {min(losses):.1f} points of mIoU on this model, past "
         f"max_loss={max_loss:g}, even with its sensitive layers in float. Export without int8."
     )
-
-
-def spread(elements: Sequence[Element], count: int) -> list[Element]:
-    """At most `count`, evenly from first to last, since neighbours are often alike."""
-    count = min(count, len(elements))
-    return [elements[index * len(elements) // count] for index in range(count)]
 
 
 def _choices(

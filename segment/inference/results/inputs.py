@@ -7,7 +7,7 @@ from pathlib import Path
 
 from segment.core.errors import require
 from segment.core.images import PHOTO_SUFFIXES, is_image, list_files
-from segment.inference.journal import JOURNAL
+from segment.inference.results.journal import JOURNAL
 
 RESULT_FOLDERS = MASKS, OVERLAYS, PROBABILITIES = "masks", "overlays", "probabilities"
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")

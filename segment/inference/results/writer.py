@@ -17,10 +17,16 @@ from segment.core.files import digest, remove_partial_files
 from segment.core.images import read_photo
 from segment.core.tables import write_csv
 from segment.inference.encoding import jpeg, mask_png, probability_png
-from segment.inference.inputs import MASKS, OVERLAYS, PROBABILITIES, RESULT_FOLDERS, result_stems
-from segment.inference.journal import Journal, fingerprint
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
+from segment.inference.results.inputs import (
+    MASKS,
+    OVERLAYS,
+    PROBABILITIES,
+    RESULT_FOLDERS,
+    result_stems,
+)
+from segment.inference.results.journal import Journal, fingerprint
 
 AREAS = "areas.csv"
 
@@ -94,7 +100,7 @@ class ResultWriter:
         return outcome
 
     def video(self, path: Path) -> Outcome:
-        from segment.inference.video import overlay_video  # an optional extra
+        from segment.inference.results.video import overlay_video  # an optional extra
 
         outcome, source = Outcome(), digest(self.settings, fingerprint(path))
         film = f"{OVERLAYS}/{path.stem}.mp4"

@@ -1,0 +1,28 @@
+"""Where a run folder keeps its checkpoints, and which file a path stands for."""
+
+from pathlib import Path
+
+from segment.core.errors import UserError
+
+
+def best_checkpoint(run: Path) -> Path:
+    return run / "checkpoints" / "best.ckpt"
+
+
+def last_checkpoint(run: Path) -> Path:
+    return run / "checkpoints" / "last.ckpt"
+
+
+def has_checkpoint(run: Path) -> bool:
+    return best_checkpoint(run).exists() or last_checkpoint(run).exists()
+
+
+def find_model(path: Path | str) -> Path:
+    """The model file that `path` stands for: itself, or a run folder's best checkpoint."""
+    path = Path(path).expanduser()
+    # A run that stopped before its first validation has no best yet.
+    for file in (path, best_checkpoint(path), last_checkpoint(path), path / "model.onnx"):
+        if file.is_file():
+            return file
+    cause = "holds no checkpoint" if path.is_dir() else "does not exist"
+    raise UserError(f"{path} {cause}. Give a .ckpt, an .onnx or a run folder.")

@@ -1,0 +1,1 @@
+"""From files of images or video to a folder of results."""
