@@ -13,11 +13,12 @@ def augment(invocation: Invocation) -> Path:
     require_number("seed", config["seed"], 0, whole=True)
 
     from segment.data.augmenting import WRITES, write_augmented
-    from segment.data.loading.transforms import Augmentation
+    from segment.data.loading.mirroring import augmentation_for
     from segment.data.opening import open_dataset
 
-    augmentation = Augmentation(**config["augment"])
+    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
     dataset = open_dataset(config["data"])
+    augmentation = augmentation_for(dataset, config["augment"])
     with claim(config["output"], "augment", WRITES) as folder:
         write_augmented(dataset, augmentation, config["copies"], config["seed"], folder)
     train, val = config["copies"] * len(dataset.splits["train"]), len(dataset.splits["val"])

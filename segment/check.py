@@ -7,13 +7,13 @@ from segment.core.outputs import claim
 
 
 def check(invocation: Invocation) -> Path:
-    from segment.data.loading.transforms import Augmentation
+    from segment.data.loading.mirroring import augmentation_for
     from segment.data.opening import audit
     from segment.reports.check import WRITES, write_check
 
     config = invocation.config
-    augmentation = Augmentation(**config["augment"])
     result = audit(config["data"])
+    augmentation = augmentation_for(result.dataset, config["augment"])
     with claim(config["output"], "check", WRITES) as folder:
         summary = write_check(result, augmentation, folder)
     try:

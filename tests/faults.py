@@ -3,7 +3,8 @@
 import os
 import resource
 import signal
-import time
+import subprocess
+import sys
 
 import psutil
 import torch
@@ -37,9 +38,11 @@ class SignalEveryProcess(Fault):
     """As a system that shuts down does."""
 
     def strike(self, trainer, module):
-        for process in (psutil.Process(), *psutil.Process().children()):
-            process.terminate()
-        time.sleep(5)  # ends as soon as the worker's death is noticed
+        if trainer.is_global_zero:
+            family = psutil.Process(os.getsid(0))
+            pids = [str(process.pid) for process in (family, *family.children(recursive=True))]
+            program = "import os, sys; [os.kill(int(pid), 15) for pid in sys.argv[1:]]"
+            subprocess.run([sys.executable, "-c", program, *pids], check=True)
 
 
 class KillWhileSaving(Fault):

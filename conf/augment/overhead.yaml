@@ -3,4 +3,5 @@ defaults:
   - default
   - _self_
 rotate: 45
+horizontal_flip: 0.5
 vertical_flip: 0.5

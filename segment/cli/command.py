@@ -94,7 +94,7 @@ def run(command: str, task: Callable[[Invocation], Any]) -> None:
 
 
 def is_sweep(arguments: Iterable[str]) -> bool:
-    return not {"-m", "--multirun"}.isdisjoint(arguments)
+    return not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ PATH_KEYS = frozenset(
     {"checkpoint", "init_from", "input", "output", "resume", "runs", "split", "model.weights"}
     | {f"data.{key}" for key in ("root", "images", "masks", "train_split", "val_split")}
 )
+_HYDRA_SYNTAX = r"""null|'.*'|".*"|.*\$\{.*|choice\(.*\)"""
 REQUIRED_GROUPS = ("model", "data", "optimizer", "scheduler", "loss", "augment", "precision")
 
 
@@ -26,7 +27,7 @@ def key_of(override: str) -> str:
 def quote(override: str, *, sweep: bool = False) -> str:
     """Make a path stand for itself, and let lists and maps hold any names."""
     key, _, value = override.partition("=")
-    if key_of(override) in PATH_KEYS and not re.fullmatch(r"""null|'.*'|".*"|.*\$\{.*""", value):
+    if key_of(override) in PATH_KEYS and not re.fullmatch(_HYDRA_SYNTAX, value):
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
         return f"{key}={','.join(p if p == 'null' else _literal(p) for p in paths)}"
@@ -37,7 +38,8 @@ def quote(override: str, *, sweep: bool = False) -> str:
     # Hydra takes any name once it is quoted. The keys of a map it takes only bare, so a map with
     # other keys goes as text, for a resolver to read.
     try:
-        plain = yaml.safe_load(re.sub(r":(?=\S)", ": ", value) if value[:1] == "{" else value)
+        spaced = re.sub(r":(?=\S)", ": ", value) if value[:1] == "{" else value
+        plain = _typed(yaml.load(spaced, yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise UserError(f"Cannot read {override}: check its brackets and quotes.") from error
     if _parses(quoted := f"{key}={_literal(plain)}"):
@@ -45,6 +47,17 @@ def quote(override: str, *, sweep: bool = False) -> str:
     text = yaml.safe_dump(plain, default_flow_style=True, allow_unicode=True, width=inf).strip()
     resolver = "${oc.create:" + QuotedString(text, Quote.double).with_quotes() + "}"
     return f"{key}={_literal(resolver)}"
+
+
+def _typed(text: Any) -> Any:
+    """Only plain integers and null: by YAML's own rules a class called `no` would be False."""
+    if isinstance(text, list):
+        return list(map(_typed, text))
+    if isinstance(text, dict):
+        return {_typed(key): _typed(item) for key, item in text.items()}
+    if text in (None, "null"):
+        return None
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]*", text) else text
 
 
 def _parses(override: str) -> bool:

@@ -40,7 +40,9 @@ def sweep() -> None:
         output = str(fixed["output"]) if fixed.get("output") else None
         with claim(output, "sweep", [*HYDRA_WRITES, *leaderboard.WRITES]) as folder:
             tally = folder / ".segment" / f"failures-{time.time_ns()}"
-            sys.argv.append(f"output={folder.absolute()}")
+            # argparse takes the overrides only as one unbroken run.
+            end = sys.argv.index(typed[-1]) + 1 if typed else len(sys.argv)
+            sys.argv.insert(end, f"output={folder.absolute()}")
             try:
                 run("train", partial(trial, fixed={*fixed, "output"}, tally=tally.absolute()))
             except SystemExit as stop:

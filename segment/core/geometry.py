@@ -61,5 +61,7 @@ def resize_photo(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def resize_mask(mask: np.ndarray, size: Size) -> np.ndarray:
+    if mask.shape == size:
+        return mask
     # Plain INTER_NEAREST would shift the mask by half a pixel against its photo.
     return cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import ceil
+from math import ceil, gcd
 from pathlib import Path
 
 import cv2
@@ -65,6 +65,19 @@ def require_readable_size(source: Path | str, height: int, width: int) -> None:
         f"{source} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels an image. "
         "Cut it into parts.",
     )
+
+
+def draft(image: Image.Image, most: int) -> int:
+    """Let a freshly opened JPEG decode up to `most` times smaller, and say by how much it will.
+
+    The factor divides both sides, or the photo would shift against its mask.
+    """
+    width, height = image.size
+    step = gcd(width, height, 8)
+    while step > max(1, most):
+        step //= 2
+    image.draft(None, (width // step, height // step))
+    return width // image.width
 
 
 def deep_colour(image: Image.Image) -> np.ndarray | None:

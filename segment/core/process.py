@@ -1,10 +1,14 @@
-"""What a command sets for its whole process: the log, threads and the allocator."""
+"""What a command sets for its whole process: the log, threads and memory."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -24,8 +28,23 @@ def show_log() -> None:
     log.setLevel(logging.INFO)
 
 
+@contextmanager
+def unless_loaded(module: str) -> Iterator[None]:
+    """Within, an optional import of `module` fails, if it has not been imported before."""
+    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[module] is None:
+            del sys.modules[module]
+
+
 def tune_process() -> None:
     """Call it before torch is imported."""
+    # Importing torch makes a million lasting objects. The collector would search them again and
+    # again, and once more on the way out: a second of each command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     # Beside another busy program, OpenMP's threads would spin for each other on one core.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if platform.libc_ver()[0] == "glibc":

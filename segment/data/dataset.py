@@ -1,7 +1,10 @@
 """A data set as the rest of the program sees it, whatever its layout on disk."""
 
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod, sqrt
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +12,10 @@ import numpy as np
 
 from segment.core.errors import UserError, choices, require
 from segment.core.files import write_text
-from segment.core.geometry import Size
-from segment.core.images import open_image, stored_pixels, to_8_bits, turn
+from segment.core.geometry import Size, resize_mask, resize_photo, snap
+from segment.core.images import draft, open_image, stored_pixels, to_8_bits, turn
 from segment.core.labels import VOID, Labels
+from segment.data.audit.copies import Link, lookalikes
 from segment.data.audit.survey import Facts, load_mask
 from segment.data.decoding.classes import ClassMap
 from segment.data.decoding.encoding import Encoding
@@ -20,8 +24,11 @@ from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
 from segment.data.record import Record, Trace
+from segment.data.remembered import THREADS
 from segment.data.settings import Settings
 from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
+
+MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
 
 class Sample(NamedTuple):
@@ -59,6 +66,12 @@ class Entry(Item):
 
     def trace(self) -> Trace:
         return Trace(self.photo_digest, self.facts.mask_digest, self.facts.fingerprint)
+
+
+def looking_alike(entries: Sequence[Entry]) -> Iterator[Link]:
+    """Pairs of places whose photos look the same, also after a flip or a quarter turn."""
+    yield from lookalikes([entry.facts.fingerprint for entry in entries])
+    yield from lookalikes([entry.facts.posed_fingerprint for entry in entries])
 
 
 @dataclass(frozen=True)
@@ -100,18 +113,35 @@ class Dataset:
         """Those of training and validation, each once."""
         return list(dict.fromkeys(self.sides["train"] + self.sides["val"]))
 
-    def read(self, item: Item) -> Sample:
-        entry = self.entries[item.name]
+    def read(self, item: Item, size: Size | None = None) -> Sample:
+        """At its own size, or resized to `size`, for which a large JPEG is decoded only in part."""
+        entry, size = self.entries[item.name], size or item.size
         with open_image(entry.pair.photo) as photo:
+            step = draft(photo, min(item.size[0] // size[0], item.size[1] // size[1]))
             image = turn(to_8_bits(stored_pixels(photo), self.white), entry.facts.orientation)
+        _require_unchanged(entry, (step * image.shape[0], step * image.shape[1]) == item.size)
+        return Sample(resize_photo(image, size), self.read_mask(item, size))
+
+    def read_mask(self, item: Item, size: Size) -> np.ndarray:
+        entry = self.entries[item.name]
         if entry.pair.mask is None:
-            return Sample(image, np.full(image.shape[:2], entry.classes[0], np.uint8))
+            return np.full(size, entry.classes[0], np.uint8)
         mask = load_mask(entry.pair, self.settings.exif)
-        require(
-            tuple(mask.shades) == entry.facts.shades and image.shape[:2] == mask.size,
-            f"{entry.pair.photo} or its mask changed after the data was checked. Start again.",
-        )
-        return Sample(image, mask.paint(list(entry.classes)))
+        _require_unchanged(entry, (*mask.shades, mask.size) == (*entry.facts.shades, item.size))
+        return resize_mask(mask.paint(list(entry.classes)), size)
+
+    @cached_property
+    def measured_masks(self) -> dict[Item, np.ndarray]:
+        """A few training masks, none of them large, from which automatic settings are chosen."""
+        items = self.splits["train"]
+        chosen = items[:: max(1, -(-len(items) // MASKS_MEASURED))]
+
+        def read(item: Item) -> np.ndarray:
+            scale = min(1, _MEASURED_SIDE / sqrt(prod(item.size)))
+            return self.read_mask(item, snap((item.size[0] * scale, item.size[1] * scale), 1))
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            return dict(zip(chosen, pool.map(read, chosen), strict=True))
 
     def pixels(self, split: str) -> np.ndarray:
         """How many pixels each class has in `split`."""
@@ -151,3 +181,10 @@ class Dataset:
         findings.error(UNKNOWN_IDS, unknown)
         findings.raise_errors()
         return [self.entries[name] for name in names]
+
+
+def _require_unchanged(entry: Entry, unchanged: bool) -> None:
+    require(
+        unchanged,
+        f"{entry.pair.photo} or its mask changed after the data was checked. Start again.",
+    )

@@ -18,7 +18,7 @@ from segment.core.files import cache_folder, digest
 Job = TypeVar("Job")
 
 THREADS = min(8, os.cpu_count() or 1)
-_VERSION = 1
+_VERSION = 2
 """Raise this when a remembered function's results change."""
 _CHUNK = 64
 

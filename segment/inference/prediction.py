@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from segment.core.counting import joint_counts
 from segment.core.errors import require_choice
 from segment.core.files import atomic
 from segment.core.geometry import resize_mask, resize_photo, with_longer_side
@@ -39,28 +40,23 @@ class Prediction:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """HxWxC float32, in the order of `labels.names`."""
-        return np.stack(list(self.probability_maps()), axis=-1)
+        odds = np.stack(list(self._planes()))
+        odds -= odds.max(0)
+        odds /= np.exp(odds, out=odds).sum(0)
+        return np.moveaxis(odds, 0, -1)
 
     def probability_maps(self) -> Iterator[np.ndarray]:
         """`probabilities` class by class, for images where all of it would not fit in memory."""
-
-        def planes() -> Iterator[np.ndarray]:
-            for index in range(len(self.labels)):
-                yield resize_logits(self.logits[..., index, None], self.indices.shape)[..., 0]
-
-        peak = reduce(np.maximum, planes())
-        total = sum(np.exp(plane - peak) for plane in planes())
-        for plane in planes():
+        peak = reduce(np.maximum, self._planes())
+        total = sum(np.exp(plane - peak) for plane in self._planes())
+        for plane in self._planes():
             yield np.exp(plane - peak) / total
 
     @cached_property
     def areas(self) -> dict[str, int]:
         """How many pixels each class has."""
-        counts = sum(
-            np.bincount(self.indices[top : top + 256].ravel(), minlength=len(self.labels))
-            for top in range(0, len(self.indices), 256)  # bincount copies to 8 bytes a pixel
-        )
-        return dict(zip(self.labels.names, np.asarray(counts).tolist(), strict=True))
+        counts = joint_counts(self.indices, self.indices, len(self.labels)).diagonal()[:-1]
+        return dict(zip(self.labels.names, counts.tolist(), strict=True))
 
     @property
     def overlay(self) -> np.ndarray:
@@ -96,6 +92,11 @@ class Prediction:
         )
         source = f"data:image/jpeg;base64,{b64encode(jpeg(shown)).decode()}"
         return f'<div><img src="{source}" alt="prediction"><div>{legend}</div></div>'
+
+    def _planes(self) -> Iterator[np.ndarray]:
+        """Each class's logits at the image's size."""
+        for index in range(len(self.labels)):
+            yield resize_logits(self.logits[..., index, None], self.indices.shape)[..., 0]
 
     def _present(self) -> list[tuple[str, tuple[int, int, int], float]]:
         """Name, colour and share of the classes in the image, largest first."""

@@ -11,6 +11,8 @@ _OPENCV_CHANNELS = 128
 _BAND_PIXELS = 2**20
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 _CONTESTED = 255
+_LEAST_AGREED = 0.75
+"""Picking pixels out costs about four times what resizing them in rows does."""
 
 
 def resize_logits(logits: np.ndarray, size: Size) -> np.ndarray:
@@ -46,9 +48,12 @@ def restore(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
     )
     cells = np.where(agreed, coarse, np.uint8(_CONTESTED))
     rows, columns = _Taps.of(logits.shape[0], size[0]), _Taps.of(logits.shape[1], size[1])
+    logits = np.ascontiguousarray(logits)
+    if np.count_nonzero(agreed) < agreed.size * _LEAST_AGREED:
+        return _every_pixel(logits, rows, size, margin)
     indices = cells.take(columns.before, axis=1).take(rows.before, axis=0)
 
-    pixels, logits = indices.reshape(-1), np.ascontiguousarray(logits)
+    pixels = indices.reshape(-1)
     chunk = _CHUNK_VALUES // logits.shape[2]
     for start in range(0, pixels.size, _BAND_PIXELS):
         contested = start + np.flatnonzero(pixels[start : start + _BAND_PIXELS] == _CONTESTED)
@@ -75,6 +80,16 @@ class _Taps(NamedTuple):
 
     def at(self, pixels: np.ndarray) -> "_Taps":
         return _Taps(self.before[pixels], self.after[pixels], self.weight[pixels, None])
+
+
+def _every_pixel(logits: np.ndarray, rows: _Taps, size: Size, margin: float) -> np.ndarray:
+    indices = np.empty(size, np.uint8)
+    step = max(1, 4 * _CHUNK_VALUES // (size[1] * logits.shape[2]))
+    for top in range(0, size[0], step):
+        y = rows.at(np.arange(top, min(top + step, size[0])))
+        band = _mix(logits[y.before], logits[y.after], y.weight[..., None])
+        indices[top : top + step] = winners(resize_logits(band, (len(band), size[1])), margin)
+    return indices
 
 
 def _interpolate(logits: np.ndarray, y: _Taps, x: _Taps) -> np.ndarray:

@@ -88,9 +88,9 @@ class Dinov2(nn.Module):
         # timm's own resampling of the positions is antialiased, which ONNX cannot export.
         vit = self.backbone
         cells = vit.patch_embed.num_patches
-        positions = vit.pos_embed[:, -cells:].reshape(1, *vit.patch_embed.grid_size, -1)
-        positions = F.interpolate(positions.permute(0, 3, 1, 2), self._grid(images), mode="bicubic")
-        patches = (vit.patch_embed.proj(images) + positions).flatten(2).transpose(1, 2)
+        positions = vit.pos_embed[0, -cells:].reshape(*vit.patch_embed.grid_size, -1)
+        positions = _resampled(positions, self._grid(images))
+        patches = vit.patch_embed.proj(images).flatten(2).transpose(1, 2) + positions.flatten(0, 1)
         prefix = torch.cat([t for t in (vit.cls_token, vit.reg_token) if t is not None], dim=1)
         if not vit.no_embed_class:
             prefix = prefix + vit.pos_embed[:, :-cells]
@@ -117,6 +117,17 @@ class Head(nn.Module):
         pixels = F.pixel_unshuffle(resize(images, (2 * height, 2 * width)), 2)
         guided = self.detail(pixels) + resize(self.guide(tokens), (height, width))
         return resize(self.coarse(tokens), (height, width)) + self.fine(guided)
+
+
+def _resampled(table: Tensor, size: tuple[int, int]) -> Tensor:
+    """Bicubic, from hxwxC. ONNX Runtime takes a tenth of the time over two small products."""
+    with torch.autocast(table.device.type, enabled=False):
+        for side in size:
+            known = table.shape[0]
+            identity = torch.eye(known, dtype=table.dtype, device=table.device)[None, None]
+            weights = F.interpolate(identity, (known, side), mode="bicubic")[0, 0]
+            table = (weights.T @ table.flatten(1)).unflatten(1, table.shape[1:]).transpose(0, 1)
+    return table
 
 
 def _standardise(tokens: Tensor) -> Tensor:

@@ -14,13 +14,13 @@ FREE_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
 
 
 class TimmFPN(nn.Module):
-    multiple = 32
-
     def __init__(self, num_classes: int, encoder: str, width: int = 64) -> None:
         super().__init__()
         self.backbone = _feature_pyramid(encoder)
         self.mean, self.std = (self.backbone.pretrained_cfg[key] for key in ("mean", "std"))
         channels = self.backbone.feature_info.channels()[-LEVELS:]
+        stride = self.backbone.feature_info.reduction()[-1]
+        self.multiple = stride if 32 % stride and stride < 32 else 32  # as for patches of 14
         self.laterals = nn.ModuleList(conv_norm_relu(c, width, kernel=1) for c in channels[::-1])
         self.merges = nn.ModuleList(conv_norm_relu(width, width) for _ in channels[1:])
         self.classifier = nn.Conv2d(width, num_classes, 1)

@@ -29,6 +29,9 @@ class MobileNetSegNet(nn.Module):
         return logits[:, :, : images.shape[2], : images.shape[3]]
 
     def simplify(self) -> None:
+        for name, layer in list(self.decoder.named_modules()):
+            if isinstance(layer, UpsampleConv):
+                self.decoder.set_submodule(name, layer.frozen())
         # The collapsed convolution grows with the classes, and past these is the dearer form.
         if self.num_classes <= 8:
             self.decoder = CollapsedDecoder(self.decoder, channels=256)
@@ -45,14 +48,23 @@ class UpsampleConv(nn.Conv2d):
         super().__init__(inputs, outputs, 3, padding=1)
 
     def forward(self, input: Tensor) -> Tensor:
-        padded = F.pad(self.weight.transpose(0, 1).flip(2, 3), (1, 1, 1, 1))
-        rows = padded[:, :, 1:] + padded[:, :, :-1]
-        kernel = rows[:, :, :, 1:] + rows[:, :, :, :-1]
+        kernel = self._kernel()
         if not self.training or self.bias is None:
             return F.conv_transpose2d(input, kernel, self.bias, stride=2, padding=1)
         # On a CPU, the convolution's own gradient for its bias costs more than that for its kernel.
         output = F.conv_transpose2d(input, kernel, stride=2, padding=1)
         return output.add_(self.bias.to(output.dtype)[:, None, None])
+
+    def frozen(self) -> nn.ConvTranspose2d:
+        """The same function, without summing the taps anew for every image."""
+        layer = nn.ConvTranspose2d(self.in_channels, self.out_channels, 4, 2, 1, device="meta")
+        layer.weight, layer.bias = nn.Parameter(self._kernel(), requires_grad=False), self.bias
+        return layer
+
+    def _kernel(self) -> Tensor:
+        padded = F.pad(self.weight.transpose(0, 1).flip(2, 3), (1, 1, 1, 1))
+        rows = padded[:, :, 1:] + padded[:, :, :-1]
+        return rows[:, :, :, 1:] + rows[:, :, :, :-1]
 
 
 class CollapsedDecoder(nn.Module):
@@ -79,10 +91,14 @@ class CollapsedDecoder(nn.Module):
     def forward(self, cells: Tensor) -> Tensor:
         rim = self.RIM
         inner = F.pixel_shuffle(self.conv(cells), STRIDE)
-        top, bottom = self.decoder(cells[:, :, :2]), self.decoder(cells[:, :, -2:])
-        left, right = self.decoder(cells[..., :2]), self.decoder(cells[..., -2:])
+        top, bottom = self._decode_both(cells[:, :, :2], cells[:, :, -2:])
+        left, right = self._decode_both(cells[..., :2], cells[..., -2:])
         rows = torch.cat([top[:, :, :rim], inner[:, :, rim:-rim], bottom[:, :, -rim:]], dim=2)
         return torch.cat([left[..., :rim], rows[..., rim:-rim], right[..., -rim:]], dim=3)
+
+    def _decode_both(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        both = self.decoder(torch.cat([first, second]))
+        return both[: first.shape[0]], both[first.shape[0] :]
 
 
 def _activated(conv: nn.Conv2d) -> nn.Sequential:

@@ -26,6 +26,9 @@ class TorchvisionNet(nn.Module):
         whole = models.get_model(
             name, weights=None, weights_backbone=None, num_classes=num_classes, **auxiliary
         )
+        for layer in whole.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 0.1  # at MobileNetV3's 0.01, a short run's statistics lag
         self.name, self.aux_weight = name, aux_weight
         self.backbone: Any = whole.backbone
         self.classifier: Any = whole.classifier

@@ -108,7 +108,7 @@ def _fitting(module: nn.Module, state: State) -> dict[str, Tensor]:
 
 def _canonical(key: str) -> str:
     """Feature extractors drop a classifier's prefixes, or add one, and flatten `stages.0`."""
-    return re.sub(r"^(module|model|features)\.", "", key).replace("_", ".")
+    return re.sub(r"^(module|model|features)\.", "", key.replace("_", "."))
 
 
 def _unfilled(module: nn.Module, filled: set[int]) -> list[str]:

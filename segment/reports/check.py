@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tabulate import tabulate
 
 from segment.core.excerpts import evenly
 from segment.core.files import write_json
-from segment.core.geometry import resize_mask, resize_photo, with_longer_side
+from segment.core.geometry import with_longer_side
 from segment.core.labels import VOID, Labels
 from segment.core.overlay import colourise
 from segment.data.dataset import Dataset, Entry, Sample
@@ -96,14 +97,10 @@ def _table(content: dict[str, Any]) -> str:
 
 def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
     used, labels = dataset.in_use(), dataset.labels
-    small: dict[Entry, Sample] = {}
 
+    @cache
     def sample(entry: Entry) -> Sample:
-        if entry not in small:
-            image, mask = dataset.read(entry)
-            size = with_longer_side(entry.size, _PICTURE_SIDE)
-            small[entry] = Sample(resize_photo(image, size), resize_mask(mask, size))
-        return small[entry]
+        return dataset.read(entry, with_longer_side(entry.size, _PICTURE_SIDE))
 
     def figure(entry: Entry, shown: Sample, only: int | None = None) -> dict[str, str]:
         return {"name": entry.name, "uri": picture_uri(_tinted(shown, labels, only))}

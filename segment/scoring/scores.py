@@ -4,18 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-_CHUNK = 1 << 20  # bincount widens its input to 8 bytes a pixel
+from segment.core.counting import joint_counts
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Pixel counts by true class (rows) and predicted class (columns), without void."""
-    truth, predicted = truth.ravel(), predicted.ravel()
-    counts = np.zeros((classes + 1) * classes, np.int64)
-    for start in range(0, truth.size, _CHUNK):
-        part = slice(start, start + _CHUNK)
-        rows = np.minimum(truth[part], classes).astype(np.uint16)  # void gets a last row
-        counts += np.bincount(rows * classes + predicted[part], minlength=counts.size)
-    return counts.reshape(-1, classes)[:classes]
+    return joint_counts(truth, predicted, classes)[:classes, :classes]
 
 
 def mean_iou(matrix: np.ndarray) -> float:

@@ -65,13 +65,6 @@ class Checkpoints(Callback):
     def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
         self._save_last(trainer, 0 if self.clock.epochs or self.clock.finished else SHORTEST_GAP)
 
-    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        """A SIGTERM to every process takes the loader's workers before the step ends."""
-        if self.clock.stop_request.made and "DataLoader worker" in str(exception):
-            if trainer.world_size == 1:
-                self._save(trainer, self.last)
-            raise Interrupted from exception
-
     def _merit(self, scores: dict[str, float]) -> float:
         return -scores["val_loss"] if self.monitor == "loss" else scores["val_miou"]
 

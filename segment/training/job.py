@@ -16,7 +16,7 @@ from segment.data.dataset import Dataset
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import SegmentationData
 from segment.data.loading.framing import choose_preprocessing
-from segment.data.loading.transforms import Augmentation
+from segment.data.loading.mirroring import augmentation_for
 from segment.data.loading.views import Views
 from segment.data.opening import open_dataset, reopen_dataset
 from segment.models.checkpoint import model_state, network_of, read_checkpoint
@@ -45,9 +45,10 @@ def prepare(config: dict[str, Any], folder: Path, record: RunRecord) -> Job:
     """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
     device = first_device(config["trainer"])
     dtype = pick_dtype(config["precision"], device)
-    augmentation, recipe = Augmentation(**config["augment"]), config["model"]["recipe"]
+    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
     resuming = has_checkpoint(folder)
     model, card, dataset = _reopen(config, folder) if resuming else _start(config, folder)
+    augmentation, recipe = augmentation_for(dataset, config["augment"]), config["model"]["recipe"]
     loss = CombinedLoss(config["loss"], dataset.pixels("train"))
     objective = Objective(loss, recipe["loss_stride"], config["optimizer"], config["compile"])
     settings = config["data"]

@@ -67,6 +67,10 @@ class SegmentationModule(LightningModule):
         return self.model(images)
 
     def on_train_start(self) -> None:
+        optimizer = self.trainer.optimizers[0]
+        if "fused" in optimizer.defaults:  # a checkpoint brings back the form that it was made in
+            for group in optimizer.param_groups:
+                group["fused"] = optimizer.defaults["fused"]
         # Compiling a function leaves the state dict's keys alone, and validation's many sizes too.
         logits = self.model.weighted_logits
         self._training_logits = torch.compile(logits) if self.objective.compile else logits

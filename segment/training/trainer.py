@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 import warnings
 from datetime import timedelta
 from typing import Any
@@ -166,6 +167,11 @@ def _distribution(settings: dict[str, Any], device: torch.device) -> dict[str, A
     chosen = {"num_nodes": nodes, "devices": devices, "plugins": plugins}
     if nodes == 1 and (len(devices) if isinstance(devices, list) else devices) == 1:
         return chosen
+    require(
+        not hasattr(sys, "ps1") and not sys.flags.interactive,
+        "Several devices cannot start from a notebook. Run python -m segment.train in a terminal, "
+        "or give trainer.devices=1.",
+    )
     # Lightning's default launcher would run the command line again, and with it a whole sweep.
     strategy = DDPStrategy(
         start_method="popen" if launched else "spawn",

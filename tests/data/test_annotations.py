@@ -177,7 +177,7 @@ def test_coco_polygons_run_lengths_and_crowds(root):
     assert_masks(dataset, expected)
     warnings = check(root)["warnings"]
     assert "d.png" in warnings
-    assert "only a box" in warnings
+    assert "only a box" in warnings and "crowds" in warnings
     merged = {name: np.where(mask == 2, 1, mask) for name, mask in expected.items()}
     assert_masks(opened(root, binary=True, classes=["no", "pet"]), merged)
 
@@ -228,3 +228,17 @@ def test_broken_coco_is_named(root, category, drawn):
     write_coco(root / "x.json", {1: "cat"}, {name: [(category, drawn, 0)] for name in "ab"})
     with pytest.raises(UserError, match=r"x\.json.* is not valid COCO"):
         opened(root)
+
+
+@pytest.mark.parametrize("tool", ["CVAT", "run lengths only"])
+def test_masks_that_a_tool_flags_as_crowds_keep_their_class(root, tool):
+    write_photos(root / "images", "ab")
+    first_column = {"size": SIZE, "counts": [0, 40, 55 * 40]}
+    other = (1, [square(2, 2, 10)], 0) if tool == "CVAT" else (1, first_column, 1)
+    write_coco(file := root / "all.json", {1: "cat"}, {"a": [(1, first_column, 1)], "b": [other]})
+    if tool == "CVAT":
+        content = json.loads(file.read_text())
+        for annotation in content["annotations"]:
+            annotation["attributes"] = {"occluded": False}
+        file.write_text(json.dumps(content))
+    np.testing.assert_equal(masks_of(opened(root))["a"], boxes((1, 0, 40, 0, 1)))

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from segment.core import images
 from segment.core.errors import UserError
+from segment.core.geometry import resize_photo
 from segment.core.images import list_images, read_photo
 
 
@@ -146,3 +147,16 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
     file.write_bytes(header)
     with pytest.raises(UserError, match="30000x30000, past the limit"):
         read_photo(file)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("stored", [(320, 480), (322, 484), (321, 480)])
+def test_a_jpeg_decoded_in_part_lies_where_the_whole_does(root, stored, orientation):
+    write_set(root)
+    save(root / "images" / "e.jpg", photo(9, stored), quality=98, exif=exif(orientation))
+    upright = stored[::-1] if orientation == 6 else stored
+    save(root / "masks" / "e.png", np.eye(*upright, dtype=np.uint8))
+    dataset, size = opened(root), (upright[0] // 9, upright[1] // 9)
+    whole, small = (dataset.read(dataset.entries["e"], wanted) for wanted in (None, size))
+    assert small.mask.shape == size
+    assert np.abs(small.image - resize_photo(whole.image, size).astype(int)).mean() < 2

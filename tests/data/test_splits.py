@@ -172,3 +172,14 @@ def test_nothing_that_an_ancestor_trained_on_is_validated_on(root, tmp_path):
 
     (root / "val.txt").write_text(f"n1\n{trained[-1]}\nnew_{trained[0]}")
     assert names_in(opened(root, card_of(second)), "val") == ["n1"]
+
+
+def test_flipped_and_turned_copies_stay_together_under_any_name(root):
+    write_set(root, names=MANY[:8])
+    poses = [np.rot90(side, turns) for side in (photo(99), photo(99)[::-1]) for turns in range(4)]
+    for number, pose in enumerate(poses):
+        save(root / "images" / f"copy{number}.jpg", pose.copy())
+        save(root / "masks" / f"copy{number}.png", (pose[..., 0] > 128).astype(np.uint8))
+    for seed in range(6):
+        val = names_in(opened(root, split_seed=seed, val_ratio=0.4), "val")
+        assert sum(name.startswith("copy") for name in val) in (0, 8)

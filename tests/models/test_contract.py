@@ -5,6 +5,7 @@ import torch
 from tiny import tiny_model
 
 from segment.cli.command import CONF
+from segment.models import dinov2
 from segment.models.checkpoint import BUILT_IN_NETWORKS
 
 MODELS = sorted(file.stem for file in (CONF / "model").glob("*.yaml"))
@@ -76,3 +77,19 @@ def test_dinov2_gives_its_head_what_timm_computes(unfrozen):
     standard = [(t - t.mean(1, True)) / (t.var(1, False, True) + 1e-5).sqrt() for t in taps]
     torch.testing.assert_close(seen[0], torch.cat(standard, 1), atol=1e-4, rtol=0)
     assert sum(block.norm1.weight.requires_grad for block in vit.blocks) == unfrozen
+
+
+def test_timm_fpn_asks_for_sides_that_its_patches_divide():
+    model, _ = tiny_model("timm_fpn", 3, "model.encoder=vit_small_patch14_dinov2")
+    assert model(images(2, 2 * model.multiple, 3 * model.multiple)).shape == (2, 3, 2, 3)
+
+
+def test_batch_norms_keep_up_with_a_short_run(built):
+    norms = [layer for layer in built[0].modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    assert min(layer.momentum for layer in norms) >= 0.1
+
+
+def test_dinov2_resamples_its_positions_bicubically():
+    table = torch.randn(5, 7, 3, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.interpolate(table.permute(2, 0, 1)[None], (9, 4), mode="bicubic")
+    torch.testing.assert_close(dinov2._resampled(table, (9, 4)), expected[0].permute(1, 2, 0))

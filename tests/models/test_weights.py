@@ -65,7 +65,7 @@ def test_weights_that_cannot_be_fetched_name_the_alternatives(serve):
             load_pretrained(tiny_model(LRASPP)[0].network, weights)
 
 
-@pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit"])
+@pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit", "densenet121"])
 def test_a_hub_id_fills_a_feature_extractor(encoder, tmp_path, monkeypatch):
     source, repository = timm.create_model(encoder), tmp_path / "models--someone--net"
     (repository / "snapshots" / "abc").mkdir(parents=True)

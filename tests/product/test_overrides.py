@@ -11,6 +11,7 @@ from segment.core.files import digest
         (r"data.root=C:\Users\o'neil\data", r"C:\Users\o'neil\data"),
         ("data.root=2024", "2024"),
         ("data.classes=[背景,potted plant,tv/monitor]", ["背景", "potted plant", "tv/monitor"]),
+        ("data.classes=[no,größe,010,3:4]", ["no", "größe", "010", "3:4"]),
         ("data.classes={1:sky,5:狗}", {1: "sky", 5: "狗"}),
         ("data.map={猫:狗,7:void}", {"猫": "狗", 7: "void"}),
         ("data.map={猫: 狗, 7: void}", {"猫": "狗", 7: "void"}),

@@ -41,3 +41,14 @@ for command, key in [*calls, ("train", "epochs=0")]:
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("python -m segment.") >= 8
+
+
+def test_the_data_commands_need_no_torch(shapes, tmp_path):
+    program = f"""
+import runpy, sys
+for command in ("check", "split", "augment"):
+    sys.argv = [command, {f"data.root={shapes}"!r}, "output=" + command]
+    runpy.run_module("segment." + command, run_name="__main__")
+    assert "torch" not in sys.modules, command
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)

@@ -5,6 +5,7 @@ from torchmetrics.functional import classification as oracle
 
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item
+from segment.scoring.metric import counts_on_device
 from segment.scoring.scores import confusion, mean_iou
 from segment.scoring.sheet import POOLS, ScoreSheet, load_pools, measure
 
@@ -103,3 +104,10 @@ def test_pools_stay_few_and_do_not_depend_on_the_order_of_the_images(tmp_path):
     assert pools.total().miou == forward.metrics()["miou"]
     assert np.array_equal(pools, load_pools(tmp_path / "backward"))
     assert forward.metrics()["scored_on"] == backward.metrics()["scored_on"]
+
+
+@pytest.mark.parametrize("classes", [2, 255])
+def test_a_gpu_counts_as_the_cpu_does(classes):
+    pair = random_pair(np.random.default_rng(0), classes, (50, 60))
+    counts = counts_on_device(*map(torch.from_numpy, pair), classes)
+    assert counts.tolist() == confusion(*pair, classes).ravel().tolist()

@@ -11,6 +11,7 @@ from segment.data.dataset import Item, Sample
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import Batches, Position
 from segment.data.loading.framing import choose_preprocessing
+from segment.data.loading.mirroring import augmentation_for
 from segment.data.loading.transforms import Augmentation
 
 RECIPES = [f"augment={file.stem}" for file in sorted((CONF / "augment").iterdir())]
@@ -29,7 +30,7 @@ def quadrants(height, width):
 @pytest.fixture(scope="module", params=RECIPES)
 def augmentation(request):
     overrides = [request.param, "augment.colour=0", "data.root=unused"]
-    return Augmentation(**compose("train", overrides).config["augment"])
+    return augmentation_for(None, compose("train", overrides).config["augment"])
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -77,7 +78,7 @@ def test_thin_structures_raise_the_zoom(thickness, zoom):
         labels=Labels.of("ab"),
         splits={"train": [Item("a", (400, 400), "", "")]},
         white=None,
-        read=lambda _: Sample(None, mask),
+        measured_masks={Item("a", (400, 400), "", ""): mask},
     )
     data = {"size": "auto", "resize": "scale", "zoom": "auto"}
     recipe = {"side": 200, "zoom": [1, 2], "detail": 0.75}
@@ -88,3 +89,29 @@ def test_the_memory_cache_is_bounded():
     cache = MemoryCache(250)
     values = [cache.get(key, lambda key=key: np.full(100, key, np.uint8))[0] for key in range(5)]
     assert values == list(range(5)) and list(cache.entries) == [0, 1]
+
+
+def test_each_flip_is_drawn_on_its_own():
+    flips, sample = Augmentation(horizontal_flip=0.5, vertical_flip=0.5), quadrants(8, 9)
+    assert {flips(sample, (seed,)).mask[0, 0] for seed in range(40)} == {0, 2, 4, 6}
+
+
+@pytest.mark.parametrize(
+    ("names", "ordered", "chance"),
+    [
+        (["0", "1", "2"], True, 0),
+        (["0", "1", "2"], False, 0.5),
+        (["skin", "l_eye", "r_eye"], False, 0),
+        (["back", "RightHand", "LeftHand"], False, 0),
+        (["back", "left turn", "light"], False, 0.5),
+    ],
+)
+def test_left_and_right_classes_are_not_mirrored(names, ordered, chance):
+    masks = np.zeros((14, 40, 90), np.uint8)
+    for shift, mask in enumerate(masks):
+        pair = (1, 2) if ordered or shift % 2 else (2, 1)
+        mask[shift : shift + 9, 3 * shift :][:, :20] = np.repeat(pair, 10)
+    dataset = SimpleNamespace(labels=Labels.of(names), measured_masks=dict(enumerate(masks)))
+    settings = compose("train", []).config["augment"]
+    assert augmentation_for(dataset, settings).horizontal_flip == chance
+    assert augmentation_for(dataset, settings | {"horizontal_flip": 0.3}).horizontal_flip == 0.3

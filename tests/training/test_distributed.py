@@ -29,7 +29,7 @@ def test_a_sweep_on_two_devices_runs_each_trial_once(quick, tmp_path):
 
 def test_two_devices_with_workers_save_on_sigterm(quick, tmp_path):
     keys = ("trainer.devices=2", "epochs=4", "data.workers=1", f"output={tmp_path}")
-    keys += (fault("SignalGroup", 2, "SIGTERM"),)
+    keys += (fault("SignalEveryProcess", 2),)
     status, text = finish(start("segment.train", *quick, *TWO_RANKS, *keys))
     assert status == 130 and "resume=" in text and "Traceback" not in text, text
     assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] > 2

@@ -1,3 +1,4 @@
+import pytest
 from commands import run, succeed
 from tiny import json_of, log_of
 
@@ -51,3 +52,10 @@ def test_submitit_in_its_local_mode(quick, tmp_path):
     succeed("train", "-m", *quick, *keys, "epochs=1", "seed=3", f"output={tmp_path}")
     assert list(segment.runs(tmp_path).status) == ["finished"]
     assert list(tmp_path.glob(".submitit/*/*_result.pkl"))
+
+
+@pytest.mark.parametrize("flag", ["--multirun", "hydra.mode=MULTIRUN"])
+def test_a_sweep_is_asked_for_in_any_of_hydras_ways(flag, quick, shapes, tmp_path):
+    keys = ("epochs=1", "seed=0,1", f"data.root=choice({shapes})", f"output={tmp_path}")
+    succeed("train", *quick, *keys, flag)
+    assert list(segment.runs(tmp_path).status) == ["finished"] * 2

@@ -6,8 +6,8 @@ from itertools import chain
 
 from segment.core.excerpts import some
 from segment.core.labels import VOID
-from segment.data.audit.copies import connect, equals, family, lookalikes
-from segment.data.dataset import Dataset, Entry
+from segment.data.audit.copies import connect, equals, family
+from segment.data.dataset import Dataset, Entry, looking_alike
 from segment.data.findings import Findings
 
 _HEAVY_IMBALANCE = 100
@@ -74,7 +74,7 @@ def _review_leaks(dataset: Dataset, findings: Findings) -> None:
     placed = {item: split for split in ("test", *_IN_USE) for item in dataset.sides.get(split, ())}
     items = list(placed)
     same = list(equals(item.photo_digest for item in items))
-    alike = lookalikes([item.facts.fingerprint for item in items])
+    alike = looking_alike(items)
     named = equals(family(item.name, dataset.settings.group) for item in items)
 
     def across(groups: list[list[int]]) -> Iterator[list[Entry]]:

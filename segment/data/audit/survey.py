@@ -15,7 +15,7 @@ import numpy as np
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size
 from segment.core.images import UPRIGHT, open_image, orientation, stored_pixels, turn
-from segment.data.audit.copies import fingerprint
+from segment.data.audit.copies import fingerprints
 from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.layouts import Pair
 from segment.data.remembered import remembered, stamp
@@ -32,6 +32,7 @@ class Facts(NamedTuple):
     size: Size
     photo_digest: str
     fingerprint: str
+    posed_fingerprint: str
     peak: float | None
     """The brightest level, in a photo of more than 8 bits."""
     orientation: int
@@ -87,7 +88,7 @@ def _facts(pair: Pair, exif: bool) -> Facts:
         pixels = turn(pixels, tag)
         peak = None if pixels.dtype == np.uint8 else float(pixels.max())
         size = pixels.shape[:2]
-        facts = Facts(size, _digest(size, pixels)[:12], fingerprint(pixels), peak, tag, doubt)
+        facts = Facts(size, _digest(size, pixels)[:12], *fingerprints(pixels), peak, tag, doubt)
         if mask is None:
             return facts
         return facts._replace(

@@ -92,7 +92,8 @@ def _shapes_by_image(content: Any, file: File, findings: Findings) -> dict[str, 
     if len(known) < len(content["images"]):
         raise ValueError("two images have one id")
     shapes = defaultdict(list)
-    boxes, strays = [], []
+    boxes, strays, crowds = [], [], []
+    outlined = {int(a["category_id"]) for a in content["annotations"] if not _is_flagged(a)}
     for annotation in content["annotations"]:
         image, category = str(annotation["image_id"]), int(annotation["category_id"])
         if category not in labels:
@@ -103,12 +104,21 @@ def _shapes_by_image(content: Any, file: File, findings: Findings) -> dict[str, 
         elif not annotation.get("segmentation"):
             boxes.append(where)
         else:
-            crowd = int(annotation.get("iscrowd") or 0)
+            # Some tools flag every mask that they store as run lengths. CVAT, which adds
+            # `attributes`, does. And a real crowd stands beside single objects of its class.
+            meant = category in outlined and "attributes" not in annotation
+            crowd = _is_flagged(annotation) and meant
+            crowds += [where] * crowd
             label = IGNORE_LABEL if crowd else labels[category]
             shapes[image].append((label, annotation["segmentation"]))
+    findings.warn("These annotations are crowds (iscrowd), so their pixels are void.", crowds)
     findings.warn("These annotations have no outline, only a box, and are not drawn.", boxes)
     findings.warn("These annotations belong to no image, and are not drawn.", strays)
     return shapes
+
+
+def _is_flagged(annotation: Any) -> bool:
+    return bool(int(annotation.get("iscrowd") or 0))
 
 
 def _draw(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from time import perf_counter
 from typing import Any
 
@@ -141,7 +142,16 @@ class _Examples(TorchDataset):
 
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
-    # Ctrl-C, and a signal to the whole group, are for the trainer, which needs us while it saves.
+    # Ctrl-C, and a SIGTERM to every process, are for the trainer, which needs us while it saves.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform != "win32":
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        Thread(target=_end_when_told_by, args=[os.getppid()], daemon=True).start()
+    elif sys.platform != "win32":
         os.setpgrp()
+
+
+def _end_when_told_by(parent: int) -> None:
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
+        pass
+    os._exit(0)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from segment.core.counting import joint_counts
 from segment.core.geometry import Preprocessing, Size, resize_mask, snap
-from segment.core.labels import VOID
 from segment.data.dataset import Dataset
 
-MASKS_MEASURED = 24
 CELL = 8
 """About the smallest detail, in pixels of its input, that a network draws well."""
 
@@ -35,28 +34,26 @@ def choose_preprocessing(
 
 def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, recipe: Mapping[str, Any]) -> float:
     """The least zoom at which the training masks survive being drawn in cells."""
-    items, (least, most) = dataset.splits["train"], recipe["zoom"]
-    chosen = items[:: -(-len(items) // MASKS_MEASURED)]
-    masks = [resize_mask(dataset.read(i).mask, plain.network_size(i.size, most)) for i in chosen]
+    least, most = recipe["zoom"]
+    measured = dataset.measured_masks.items()
+    masks = [resize_mask(mask, plain.network_size(item.size, most)) for item, mask in measured]
     for zoom in np.geomspace(least, most, 9):
-        if _survival(masks, zoom / most / CELL) >= recipe["detail"]:
+        if _survival(masks, len(dataset.labels), zoom / most / CELL) >= recipe["detail"]:
             break
     return round(float(zoom), 2)
 
 
-def _survival(masks: list[np.ndarray], reduction: float) -> float:
+def _survival(masks: list[np.ndarray], classes: int, reduction: float) -> float:
     """The mIoU of the masks with themselves after shrinking and enlarging.
 
     The commonest class is left out: it always survives, and would hide the loss of a lone other.
     """
-    counts = np.zeros((3, VOID + 1))
+    matrix = np.zeros((classes, classes), np.int64)
     for mask in masks:
         size: Size = mask.shape[:2]
         small = resize_mask(mask, snap((size[0] * reduction, size[1] * reduction), 1))
-        redrawn = resize_mask(small, size)
-        known = (mask != VOID) & (redrawn != VOID)
-        parts = mask[known], redrawn[known], mask[known & (mask == redrawn)]
-        counts += [np.bincount(part, minlength=VOID + 1) for part in parts]
+        matrix += joint_counts(mask, resize_mask(small, size), classes)[:-1, :-1]
+    counts = np.array([matrix.sum(1), matrix.sum(0), matrix.diagonal()])
     counts[0, counts[0].argmax()] = 0
     true, drawn, both = counts[:, counts[0] > 0]
     return float(np.mean(both / (true + drawn - both))) if true.size else 1.0

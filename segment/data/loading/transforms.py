@@ -13,10 +13,12 @@ import numpy as np
 from segment.core.errors import require, require_number
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.labels import VOID
+from segment.core.process import unless_loaded
 from segment.data.dataset import Sample
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for updates
-import albumentations as A
+with unless_loaded("torch"):  # which check and augment would wait two seconds for, and never use
+    import albumentations as A
 
 GREY = (124, 116, 104)
 
@@ -70,7 +72,8 @@ class Augmentation:
         if not self.area:
             sample = self._window(sample, size or own, frame or own, rng)
         pipeline = _pipeline(self, (size or own) if self.area else None, threading.get_ident())
-        pipeline.set_random_seed(int(rng.integers(2**31)))
+        for step in pipeline.transforms:  # seeded through Compose, all would draw the same numbers
+            step.set_random_seed(int(rng.integers(2**31)))
         result = pipeline(image=sample.image, mask=sample.mask)
         return Sample(np.ascontiguousarray(result["image"]), np.ascontiguousarray(result["mask"]))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from segment.core.geometry import Preprocessing, Size, resize_mask, resize_photo
+from segment.core.geometry import Preprocessing, resize_mask, resize_photo
 from segment.data.dataset import Dataset, Item, Sample
 from segment.data.loading.caches import MemoryCache, spilled
 from segment.data.loading.transforms import Augmentation
@@ -41,7 +41,7 @@ class Views:
             return self._native_source(item)
         finest = self.preprocessing.network_size(item.size, self.augmentation.magnification)
         size = min(finest[0], item.size[0]), min(finest[1], item.size[1])
-        return self.memory.get(("source", item), lambda: _resized(self.dataset.read(item), size))
+        return self.memory.get(("source", item), partial(self.dataset.read, item, size))
 
     def whole(self, item: Item) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The network's input, the mask for its loss, and the mask at its own size."""
@@ -60,7 +60,3 @@ class Views:
             image = resize_photo(image, (height, width))
         step = -(-max(height, width) // LOSS_SIDE)
         return image, resize_mask(truth, (-(-height // step), -(-width // step))), truth
-
-
-def _resized(sample: Sample, size: Size) -> Sample:
-    return Sample(resize_photo(sample.image, size), resize_mask(sample.mask, size))

@@ -7,8 +7,8 @@ from itertools import chain
 
 from segment.core.errors import require
 from segment.core.labels import VOID
-from segment.data.audit.copies import connect, equals, family, lookalikes
-from segment.data.dataset import Entry
+from segment.data.audit.copies import connect, equals, family
+from segment.data.dataset import Entry, looking_alike
 from segment.data.findings import Findings
 from segment.data.settings import Settings
 
@@ -54,7 +54,7 @@ def _groups(items: Sequence[Entry], settings: Settings, findings: Findings) -> l
     parts = settings.folds or 2
     named = list(equals(family(item.name, settings.group) for item in items))
     same = list(equals(item.photo_digest for item in items))
-    alike = lookalikes([item.facts.fingerprint for item in items])
+    alike = looking_alike(items)
     places = connect(len(items), chain(named, same, alike))
     # A fixed camera makes most photos look alike, and they still have to be split.
     if len(places) < parts or max(map(len, places)) > max(10, len(items) / 2):
