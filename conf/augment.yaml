@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 copies: 3 # of each training pair
-seed: 0
+seed: 0 # the same seed gives the same copies
 
 hydra:
   help:

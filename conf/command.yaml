@@ -4,15 +4,9 @@ defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
 
-output: null
+output: null # the folder to write to; default: a new one under outputs/
 
 hydra:
   output_subdir: null
   run:
     dir: .
-  help:
-    template: |
-      ${hydra.help.header}
-      Keys and their defaults (--cfg job shows what your own keys make of them):
-
-      $CONFIG

@@ -14,5 +14,5 @@ hydra:
 
         python -m segment.evaluate checkpoint=outputs/my_run split=test
 
-      The data is the run's own, whatever is listed below. A data.KEY= that you type changes that
-      one setting, and data= replaces them all.
+      The data is the run's own. A data.KEY= (segment.check --help lists them) changes that one
+      setting, and data= replaces them all.

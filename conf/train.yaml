@@ -12,44 +12,44 @@ defaults:
   - sweep: null
 
 epochs: null # the length: this or minutes. With neither, model.recipe.minutes
-minutes: null
-seed: 0
+minutes: null # of training; start-up and validation come on top
+seed: 0 # of the weights, the order and the augmentation, but not of the split
 init_from: null # a checkpoint or run folder to start from, also with other classes
 resume: null # a run folder to continue
 trust: false # lets resume run code from outside segment
 monitor: miou # what best.ckpt is best at: miou or loss
 patience: null # stop after this many validations with no new best
 validate_every: auto # epochs between validations
-compile: false
+compile: false # use torch.compile, which pays only in long runs
 
 features: # the cache of a frozen encoder
   views: auto # augmented views of each image; auto fits them to minutes, or else takes 4
-  disk_gb: 20
+  disk_gb: 20 # the most that cached features may take
 
 model:
-  weights: null
+  weights: null # a torchvision weights name, a Hugging Face id, a state dict's file, or null
   recipe: # each model's YAML overrides these
-    minutes: 2
+    minutes: 2 # the length, where neither epochs nor minutes is given
     side: 224 # data.size=auto has this side's area, and the photos' shape
     zoom: [1.15, 4.0] # data.zoom=auto lies in this range: higher for finer masks
     detail: 0.75 # the mIoU that the masks must keep at that zoom
-    batch_size: 8
-    lr: 1e-3
-    backbone_lr_scale: 1.0
+    batch_size: 8 # what data.batch_size=auto is
+    lr: 1e-3 # the default of optimizer.lr
+    backbone_lr_scale: 1.0 # the default of optimizer.backbone_lr_scale
     class_weights: null # of the cross-entropy in loss=ce_dice
     loss_stride: 2 # the loss is taken on every n-th pixel of each side
 
-trainer: # Lightning's Trainer; add any other argument with +trainer.NAME=
-  accelerator: auto
-  devices: 1
-  num_nodes: 1
-  accumulate_grad_batches: 1
-  gradient_clip_val: null
-  limit_train_batches: null
-  limit_val_batches: null
-  deterministic: null
-  enable_progress_bar: true
-  profiler: null
+trainer: # Lightning's Trainer
+  accelerator: auto # cpu, cuda or mps. Add any other argument of Lightning's Trainer with +trainer.NAME=
+  devices: 1 # how many, or a list of GPU numbers
+  num_nodes: 1 # torchrun and srun set it
+  accumulate_grad_batches: 1 # batches to an optimizer step
+  gradient_clip_val: null # the largest norm of a gradient
+  limit_train_batches: null # a number or a share, for quick trials
+  limit_val_batches: null # the same; the final scores still cover every image
+  deterministic: null # true asks a GPU for repeatable results
+  enable_progress_bar: true # shown only in a terminal or notebook
+  profiler: null # simple or advanced
 
 hydra:
   sweep:
@@ -62,5 +62,3 @@ hydra:
         python -m segment.train model=dinov2 data=folder data.root=my_data minutes=2
         python -m segment.train -m optimizer=adam,sgd seed=0,1,2 output=my_sweep
         python -m segment.train resume=outputs/my_run
-
-      $APP_CONFIG_GROUPS

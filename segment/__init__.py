@@ -18,7 +18,10 @@ __all__ = ["fit", "load", "runs"]
 
 
 def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
-    """Train as `python -m segment.train` does with these overrides; give the run folder."""
+    """Train as `python -m segment.train` does, and give the run folder.
+
+    The keys are strings, as on the command line: `fit("model=dinov2", "data.root=my_data")`.
+    """
     from segment.cli.command import compose
     from segment.cli.training import train
 
@@ -26,7 +29,11 @@ def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
 
 
 def load(path: str | Path, **options: Any) -> Predictor:
-    """Give a predictor for a `.ckpt`, an `.onnx` of ours or a run folder."""
+    """Give a predictor for a `.ckpt`, an `.onnx` of ours or a run folder.
+
+    The options are `device`, `precision`, `batch_size`, `threshold`, `trust`, `flip`, `scales`,
+    `tile` and `overlap`. `python -m segment.predict --help` explains them.
+    """
     from segment.inference.predictor import load_predictor
 
     return load_predictor(path, **options)

@@ -1,5 +1,6 @@
 """`python -m segment.augment`: write augmented copies of the training pairs as a data set."""
 
+import shlex
 from pathlib import Path
 
 from segment.cli.command import Invocation, run
@@ -22,10 +23,8 @@ def augment(invocation: Invocation) -> Path:
     with claim(config["output"], "augment", WRITES) as folder:
         write_augmented(dataset, augmentation, config["copies"], config["seed"], folder)
     train, val = config["copies"] * len(dataset.splits["train"]), len(dataset.splits["val"])
-    print(
-        f"Wrote {train} augmented training pairs and {val} untouched validation pairs to {folder}"
-    )
-    print("To train on them, give data=folder and that folder as data.root=.")
+    print(f"To train on the result, give data=folder {shlex.quote(f'data.root={folder}')}")
+    print(f"Wrote {folder}: {train} augmented training pairs and {val} untouched validation pairs.")
     return folder
 
 

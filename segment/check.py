@@ -20,7 +20,7 @@ def check(invocation: Invocation) -> Path:
         result.accept()
         print(summary)
     finally:
-        print(f"Wrote {' and '.join(WRITES)} to {folder}")
+        print(f"Wrote {folder}: {', '.join(WRITES)}.")
     return folder
 
 

@@ -14,7 +14,7 @@ def compare(invocation: Invocation) -> None:
     run_folders(runs)  # refuses a wrong folder before an output is made
     with claim(invocation.config["output"], "compare", WRITES) as folder:
         print(write_leaderboard(runs, folder))
-    print(f"\nWrote {' and '.join(WRITES)} to {folder}")
+    print(f"\nWrote {folder}: {', '.join(WRITES)}.")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from segment.core.files import atomic
 from segment.core.images import list_images, read_photo
 from segment.core.model_files import find_model
 from segment.core.outputs import claim
+from segment.core.progress import waiting
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,11 +38,12 @@ def export(invocation: Invocation) -> Path:
         checkpoint.suffix.lower() != ".onnx", f"{checkpoint} is exported already. Give a .ckpt."
     )
 
-    from segment.inference.export.int8 import quantize
-    from segment.inference.export.verification import write_verified
-    from segment.models.checkpoint import load_model
+    with waiting("Loading the model"):
+        from segment.inference.export.int8 import quantize
+        from segment.inference.export.verification import write_verified
+        from segment.models.checkpoint import load_model
 
-    segmenter, card = load_model(checkpoint, trust=config["trust"])
+        segmenter, card = load_model(checkpoint, trust=config["trust"])
     dataset = _dataset(invocation, card)
     with claim(config["output"], "export", [MODEL]) as folder, TemporaryDirectory() as name:
         scratch = Path(name)
@@ -50,16 +52,17 @@ def export(invocation: Invocation) -> Path:
             photos = [dataset.read(item).image for item in items]
         else:
             photos = _generated_photos(scratch)
-        log.info("Converting to ONNX, which takes 10 to 30 seconds.")
-        file = scratch / "float.onnx"
-        report = [write_verified(file, segmenter, card, photos)]
+        file, replaces = scratch / "float.onnx", (folder / MODEL).exists()
+        with waiting("Converting to ONNX, which takes 10 to 30 seconds"):
+            report = [write_verified(file, segmenter, card, photos)]
         if dataset and config["int8"]:
             source, file = file, scratch / "int8.onnx"
             report.append(str(quantize(source, file, card, dataset, config["max_loss"])))
         with atomic(folder / MODEL) as target:
             shutil.copyfile(file, target)
     print(*report, sep="\n")
-    print(f"Wrote {folder / MODEL} ({(folder / MODEL).stat().st_size / 1e6:.1f} MB)")
+    size = f"{(folder / MODEL).stat().st_size / 1e6:.1f} MB"
+    print(f"Wrote {folder / MODEL} ({size}){', in place of the earlier export' * replaces}.")
     return folder
 
 

@@ -8,6 +8,7 @@ from time import perf_counter
 from segment.cli.command import Invocation, run
 from segment.core.errors import require, require_choice
 from segment.core.files import digest
+from segment.core.installation import require_extra
 from segment.core.model_files import find_model
 from segment.core.outputs import claim
 from segment.inference.options import Options
@@ -29,6 +30,8 @@ def predict(invocation: Invocation) -> Path:
         wanted.masks or (wanted.overlays and not wanted.probabilities),
         "A video gives only an overlay and areas. Keep overlays=true and probabilities=false.",
     )
+    if not wanted.masks:
+        require_extra("video", "av", "A video")
     if config["output"] is not None:
         require_apart(source, Path(config["output"]).expanduser())
     root, names = find_images(source)
@@ -44,6 +47,8 @@ def predict(invocation: Invocation) -> Path:
         closing(Journal(folder)) as journal,
     ):
         writer = ResultWriter(predictor, journal, settings, wanted)
+        if wanted.masks:
+            writer.require_one_model()
         writer.remove_partial_files()
         start = perf_counter()
         try:
@@ -55,9 +60,10 @@ def predict(invocation: Invocation) -> Path:
 
     if outcome.skipped:
         print(f"Skipped {outcome.skipped} already done with this model and these options.")
-    if outcome.predicted:
-        print(f"Wrote {', '.join(str(folder / name) for name in wanted.writes())}")
-    print(f"{outcome.predicted} images in {seconds:.3f} s")
+    written = wanted.writes() if wanted.masks else writer.video_files(source)
+    places = ", ".join(str(folder / name) for name in written)
+    verb = "Wrote" if outcome.predicted else "Nothing new in"
+    print(f"{outcome.predicted} images in {seconds:.3f} s. {verb} {places}")
     require(not outcome.failed, f"{outcome.failed} of {len(names)} failed, as listed above.")
     return folder
 

@@ -1,5 +1,6 @@
 """`python -m segment.split`: write the lists of a seeded split, by a ratio or in folds."""
 
+import shlex
 from pathlib import Path
 
 from segment.cli.command import Invocation, run
@@ -18,8 +19,9 @@ def split(invocation: Invocation) -> Path:
         dataset.write_lists(folder)
         for fold, name in enumerate(folds):
             audit(data | {"fold": fold}).accept(quietly=True).write_lists(folder / name)
-    print(f"Wrote {', '.join(writes)} to {folder}")
-    print("To train on them, give data.train_split= and data.val_split= the two files.")
+    keys = (f"data.{side}_split={folder / side}.txt" for side in ("train", "val"))
+    print(f"To train on this split, give {shlex.join(keys)}")
+    print(f"Wrote {folder}: {', '.join(writes)}.")
     return folder
 
 

@@ -7,9 +7,9 @@ import torch
 
 from segment.cli.command import compose
 from segment.core.card import CARD_KEY, ModelCard
+from segment.core.configs import build
 from segment.core.geometry import Preprocessing, snap
 from segment.core.labels import Labels
-from segment.core.targets import build
 from segment.models.checkpoint import network_of
 from segment.models.segmenter import Segmenter
 

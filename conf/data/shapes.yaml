@@ -2,5 +2,5 @@
 defaults: [folder, _self_]
 
 root: null
-count: 400
-image_size: [128, 128]
+count: 400 # how many images to generate
+image_size: [128, 128] # their [height,width]

@@ -1,8 +1,8 @@
 # Small and fast: the model to deploy.
 _target_: segment.models.fpn.TimmFPN
-encoder: mobilenetv3_large_100.ra_in1k
+encoder: mobilenetv3_large_100.ra_in1k # a timm model's name
 weights: DEFAULT # the encoder's own, from the Hugging Face hub
-width: 64
+width: 64 # the channels of the feature pyramid
 recipe:
   lr: 2e-3
   class_weights: auto # a short run otherwise ends before the rare classes appear

@@ -1,2 +1,2 @@
 _target_: segment.training.schedules.Constant
-warmup: 0.0 # a share of the run
+warmup: 0.0 # the share of the run in which the rate rises

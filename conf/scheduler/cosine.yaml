@@ -1,2 +1,2 @@
 _target_: segment.training.schedules.Cosine
-warmup: 0.05 # a share of the run
+warmup: 0.05 # the share of the run in which the rate rises

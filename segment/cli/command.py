@@ -1,27 +1,23 @@
-"""Running a command: compose its config, call it, and turn a mistake into a short message."""
+"""Running a command: compose its config, and call it."""
 
 import os
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from segment.cli.arguments import Arguments
+from segment.cli.mistakes import exit_on_mistake, explained
 from segment.cli.overrides import key_of, quote
-from segment.core.errors import UserError, choices
+from segment.core.configs import dotted
+from segment.core.installation import CONF
 from segment.core.process import show_log, tune_process
-
-_PACKAGE = Path(__file__).parents[1]
-# The wheel carries conf/ inside the package; a checkout has it beside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 @dataclass(frozen=True)
@@ -34,15 +30,8 @@ class Invocation:
 
     @classmethod
     def of(cls, config: DictConfig, hydra_config: Any) -> "Invocation":
-        keys = [str(key) for key in config if key != "hydra"]
-        own = OmegaConf.masked_copy(config, keys)
-        plain = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-        taken = hydra_config.runtime.choices.items()
-        return cls(
-            cast(dict[str, Any], plain),
-            tuple(hydra_config.overrides.task),
-            {group: option for group, option in taken if option and "hydra" not in group},
-        )
+        choices = {group: option for group, option in _choices(hydra_config).items() if option}
+        return cls(_plain(config, required=True), tuple(hydra_config.overrides.task), choices)
 
     def value(self, key: str) -> Any:
         """What a dotted key, or a config group, is set to."""
@@ -69,79 +58,69 @@ def compose(
 ) -> Invocation:
     """The config that `python -m segment.COMMAND OVERRIDES` would get."""
     quoted = [quote(override) for override in overrides]
-    folders = [f"file://{Path(config_dir).resolve()}"] if config_dir else []
     show_log()
-    with _explained(command, quoted):
-        config = _compose(command, [*quoted, f"hydra.searchpath={folders}"])
+    with explained(quoted, partial(_keys, command, config_dir)):
+        config = _compose(command, quoted, config_dir)
         return Invocation.of(config, config.hydra)
 
 
-def run(command: str, task: Callable[[Invocation], Any]) -> None:
-    """Be `python -m segment.COMMAND`."""
+def run(
+    command: str, task: Callable[[Invocation], Any], arguments: Arguments | None = None
+) -> None:
+    """Be `python -m segment.COMMAND`, by default with this process's arguments."""
 
     def job(config: DictConfig) -> Any:
         show_log()
-        with exit_on_mistake(), _explained(command, []):  # or Hydra adds a banner of its own
+        with exit_on_mistake(), explained([], keys):  # or Hydra adds a banner of its own
             return task(Invocation.of(config, HydraConfig.get()))
 
     tune_process()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     with exit_on_mistake():
-        sweep = is_sweep(sys.argv)
-        sys.argv[1:] = [quote(a, sweep=sweep) if is_override(a) else a for a in sys.argv[1:]]
-        with _explained(command, list(filter(is_override, sys.argv[1:]))):
-            hydra.main(str(CONF), command, version_base="1.3")(job)()
+        arguments = arguments or Arguments.of(command)
+        quoted = [quote(override, sweep=arguments.sweep) for override in arguments.overrides]
+        keys = partial(_keys, command, arguments.config_dir)
+        with explained(quoted, keys):
+            if arguments.help:
+                print(_help(command, quoted, arguments.config_dir))
+            else:
+                sys.argv[1:] = [*quoted, *arguments.flags]
+                hydra.main(str(CONF), command, version_base="1.3")(job)()
 
 
-def is_sweep(arguments: Iterable[str]) -> bool:
-    return not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
-
-
-@contextmanager
-def exit_on_mistake() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except BrokenPipeError:  # as under `| head`
-        sys.exit(141)
-
-
-def is_override(argument: str) -> bool:
-    return re.match(r"[+~]*\w[\w./@-]*=", argument) is not None
-
-
-def _compose(command: str, overrides: list[str]) -> DictConfig:
+def _compose(command: str, overrides: list[str], config_dir: Path | str | None) -> DictConfig:
+    folders = [f"file://{Path(config_dir).resolve()}"] if config_dir else []
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose(command, overrides, return_hydra_config=True)
+        searching = f"hydra.searchpath={folders}"
+        return hydra.compose(command, [*overrides, searching], return_hydra_config=True)
 
 
-@contextmanager
-def _explained(command: str, overrides: list[str]) -> Iterator[None]:
-    """Put Hydra's complaints in the user's terms."""
-    try:
-        yield
-    except MissingMandatoryValue as error:
-        raise UserError(f"Give {error.full_key}=. See --help.") from error
-    except MissingConfigException as error:
-        group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        hint = choices(name, error.options or [])
-        raise UserError(f"{group}={name} is not valid. {hint}") from error
-    except (HydraException, OmegaConfBaseException) as error:
-        if unknown := re.match(r"Could not override '(.+?)'", str(error)):
-            raise UserError(_unknown_key(command, unknown[1], overrides)) from error
-        raise UserError(str(error).strip() or str(error.__cause__)) from error
+def _keys(command: str, config_dir: Path | str | None, overrides: list[str]) -> list[str]:
+    """The keys that there are under the config groups' options among `overrides`."""
+    config = _compose(command, _options_among(overrides, config_dir), config_dir)
+    return [key for key, _ in dotted(_plain(config, required=False))]
 
 
-def _unknown_key(command: str, key: str, overrides: list[str]) -> str:
-    picked = [o for o in overrides if (CONF / f"{o.lstrip('+').replace('=', '/')}.yaml").exists()]
-    node: Any = OmegaConf.to_container(_compose(command, [o for o in picked if key_of(o) != key]))
-    prefix = ""
-    for part in key.split("."):
-        if not isinstance(node.get(part), dict):
-            break
-        node, prefix = node[part], f"{prefix}{part}."
-    valid = [prefix + name for name in node if name not in ("_target_", "hydra")]
-    return f"There is no key {key}. {choices(key, valid)}"
+def _help(command: str, overrides: list[str], config_dir: Path | None) -> str:
+    from segment.cli.help import help_text
+
+    config = _compose(command, _options_among(overrides, config_dir), config_dir)
+    folders = [CONF, *filter(None, [config_dir])]
+    return help_text(command, _plain(config, required=False), _choices(config.hydra), folders)
+
+
+def _options_among(overrides: list[str], config_dir: Path | str | None) -> list[str]:
+    files = {o: f"{o.lstrip('+').replace('=', '/')}.yaml" for o in overrides}
+    folders = [CONF, Path(config_dir or CONF)]
+    return [o for o, file in files.items() if any((folder / file).exists() for folder in folders)]
+
+
+def _plain(config: DictConfig, *, required: bool) -> dict[str, Any]:
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    plain = OmegaConf.to_container(own, resolve=True, throw_on_missing=required)
+    return cast(dict[str, Any], plain)
+
+
+def _choices(hydra_config: Any) -> dict[str, str]:
+    taken = reversed(list(hydra_config.runtime.choices.items()))
+    return {group: option for group, option in taken if "hydra" not in group}

@@ -26,13 +26,15 @@ def key_of(override: str) -> str:
 
 def quote(override: str, *, sweep: bool = False) -> str:
     """Make a path stand for itself, and let lists and maps hold any names."""
-    key, _, value = override.partition("=")
+    key, has_value, value = override.partition("=")
+    if not has_value:  # as in ~key
+        return override
     if key_of(override) in PATH_KEYS and not re.fullmatch(_HYDRA_SYNTAX, value):
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
-        return f"{key}={','.join(p if p == 'null' else _literal(p) for p in paths)}"
+        return f"{key}={','.join(p if p == 'null' else literal(p) for p in paths)}"
     if key in REQUIRED_GROUPS and re.fullmatch(r"[\d.]+|null|true|false", value):
-        return f"{key}={_literal(value)}"  # as a name, for which Hydra lists the valid ones
+        return f"{key}={literal(value)}"  # as a name, for which Hydra lists the valid ones
     if _parses(override):
         return override
     # Hydra takes any name once it is quoted. The keys of a map it takes only bare, so a map with
@@ -42,11 +44,11 @@ def quote(override: str, *, sweep: bool = False) -> str:
         plain = _typed(yaml.load(spaced, yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise UserError(f"Cannot read {override}: check its brackets and quotes.") from error
-    if _parses(quoted := f"{key}={_literal(plain)}"):
+    if _parses(quoted := f"{key}={literal(plain)}"):
         return quoted
     text = yaml.safe_dump(plain, default_flow_style=True, allow_unicode=True, width=inf).strip()
     resolver = "${oc.create:" + QuotedString(text, Quote.double).with_quotes() + "}"
-    return f"{key}={_literal(resolver)}"
+    return f"{key}={literal(resolver)}"
 
 
 def _typed(text: Any) -> Any:
@@ -68,11 +70,11 @@ def _parses(override: str) -> bool:
     return True
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{','.join(map(_literal, value))}]"
+        return f"[{','.join(map(literal, value))}]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_literal(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, str):
         return QuotedString(value, Quote.single).with_quotes()
-    return "null" if value is None else str(value)
+    return "null" if value is None else str(value).lower()

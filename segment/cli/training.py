@@ -10,6 +10,9 @@ from segment.cli.command import Invocation
 from segment.cli.overrides import key_of
 from segment.core.files import read_json
 from segment.core.process import tune_process
+from segment.core.progress import waiting
+from segment.training.record import require_no_run
+from segment.training.signals import Interrupted
 
 
 def train(invocation: Invocation) -> Path:
@@ -22,11 +25,13 @@ def train(invocation: Invocation) -> Path:
 
 def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
     training_config.check(config)
+    if config["output"] and not config["resume"]:
+        require_no_run(Path(config["output"]).expanduser())
     tune_process()  # also for a sweep's trial and a notebook
 
-    from segment.reports.evaluation import summary
-    from segment.training.run import run as run_training
-    from segment.training.signals import Interrupted
+    with waiting("Starting"):
+        from segment.reports.evaluation import summary
+        from segment.training.run import run as run_training
 
     try:
         folder = run_training(config, about)

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from segment.cli.command import CONF, Invocation
+from segment.cli.command import Invocation
 from segment.cli.overrides import key_of
 from segment.core.errors import UserError, require, require_choice, require_number
+from segment.core.installation import CONF
 
 # What a resumed run may change, since it does not alter what is learnt from what.
 RESUME_KEYS = [

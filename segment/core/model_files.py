@@ -18,11 +18,12 @@ def has_checkpoint(run: Path) -> bool:
 
 
 def find_model(path: Path | str) -> Path:
-    """The model file that `path` stands for: itself, or a run folder's best checkpoint."""
+    """The model file that `path` stands for: itself, a run's best, or the export in it."""
     path = Path(path).expanduser()
     # A run that stopped before its first validation has no best yet.
     for file in (path, best_checkpoint(path), last_checkpoint(path), path / "model.onnx"):
         if file.is_file():
             return file
     cause = "holds no checkpoint" if path.is_dir() else "does not exist"
-    raise UserError(f"{path} {cause}. Give a .ckpt, an .onnx or a run folder.")
+    of_sweep = " For a sweep, segment.compare names the best run." * any(path.glob("*/run.json"))
+    raise UserError(f"{path} {cause}. Give a .ckpt, an .onnx or a run folder.{of_sweep}")

@@ -7,6 +7,7 @@ import logging
 import os
 import platform
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,7 @@ def show_log() -> None:
     log.handlers = [_AboveProgressBars()]
     log.propagate = False
     log.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", "IProgress not found")  # of widgets, which no bar here uses
 
 
 @contextmanager
@@ -45,6 +47,7 @@ def tune_process() -> None:
     # again, and once more on the way out: a second of each command.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its tips are on settings of ours
     # Beside another busy program, OpenMP's threads would spin for each other on one core.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if platform.libc_ver()[0] == "glibc":

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from segment.core.errors import require
 from segment.core.files import atomic, write_text
 from segment.core.images import UPRIGHT, list_images
 from segment.core.labels import VOID, Labels
+from segment.core.progress import progress
 from segment.data.audit.copies import COPY_MARK
 from segment.data.dataset import Dataset, Entry, Sample
 from segment.data.remembered import THREADS
@@ -67,7 +67,7 @@ def write_augmented(
     for title, work, count in (("Augmenting", multiply, len(train)), ("Copying", keep, len(val))):
         pool = ThreadPoolExecutor(THREADS)
         try:
-            list(tqdm(pool.map(work, range(count)), title, count, unit="pair", delay=1))
+            list(progress(pool.map(work, range(count)), title, total=count, unit="pair"))
         finally:
             pool.shutdown(cancel_futures=True)
 

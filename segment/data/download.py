@@ -1,6 +1,7 @@
 """Fetching an archive once: checked, and either whole or absent."""
 
 import hashlib
+import logging
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,12 @@ from shutil import rmtree
 from urllib.request import urlopen
 
 from filelock import FileLock
-from tqdm import tqdm
 
 from segment.core.errors import UserError, require
 from segment.core.files import unwritable
+from segment.core.progress import progress
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -45,13 +48,14 @@ def filling(folder: Path) -> Iterator[Path | None]:
 
 def download_and_unpack(url: str, md5: str, folder: Path) -> None:
     archive = folder / ".archive"
+    log.info("Downloading %s", url)
     require(
         _download(url, archive) == md5,
         f"The download of {url} is incomplete or altered: its checksum is wrong. {_REMEDY}",
     )
     try:
         with tarfile.open(archive) as tar:
-            members = tqdm(tar, desc="Unpacking", unit="file", delay=1, leave=False)
+            members = progress(tar, "Unpacking", unit="file")
             tar.extractall(folder, members, filter="data")  # nothing lands outside the folder
     except tarfile.TarError as error:
         raise UserError(f"Cannot unpack {url}: {error}. {_REMEDY}") from error
@@ -75,11 +79,10 @@ def _blocks(url: str) -> Iterator[bytes]:
     try:
         with urlopen(url, timeout=60) as response:
             total = int(response.headers.get("Content-Length", 0))
-            with tqdm(
-                desc=f"Downloading {url}", total=total, unit="B", unit_scale=True
-            ) as progress:
+            bar = progress(None, "Downloading", total=total, unit="B", unit_scale=True)
+            with bar:
                 while block := response.read(2**20):
-                    progress.update(len(block))
+                    bar.update(len(block))
                     yield block
     except (OSError, HTTPException, ValueError) as error:
         raise UserError(f"Cannot download {url}: {error}. {_REMEDY}") from error

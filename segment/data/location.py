@@ -8,6 +8,7 @@ from typing import Any
 
 from segment.core.errors import UserError, require, require_number
 from segment.core.files import cache_folder, digest
+from segment.core.installation import DOCS
 from segment.data.download import download_and_unpack, filling
 from segment.data.shapes import write_shapes
 
@@ -48,7 +49,7 @@ def _root(config: Mapping[str, Any]) -> Path:
     if config.get("images") and config.get("masks"):
         places = [_absolute(config[key]) for key in ("images", "masks")]
         return Path(os.path.commonpath([place.parent for place in places]))
-    raise UserError("Give data.root=, the data's folder. docs/data.md shows each layout.")
+    raise UserError(f"Give data.root=, the data's folder. {DOCS / 'data.md'} shows each layout.")
 
 
 def _absolute(path: object) -> Path:

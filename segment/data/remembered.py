@@ -10,10 +10,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tqdm import tqdm
-
 from segment.core.errors import UserError
 from segment.core.files import cache_folder, digest
+from segment.core.progress import progress
 
 Job = TypeVar("Job")
 
@@ -48,17 +47,20 @@ def remembered(
         except UserError as error:
             return UserError(str(error))  # without the traceback, which would keep the pixels
 
-    progress = tqdm(desc=title, total=len(jobs), unit="file", delay=1, leave=False)
+    bar = progress(None, title, total=len(jobs), unit="file")
     store = _open_store(cache_folder("audits", f"{digest(str(root), title, _VERSION)}.sqlite"))
-    with closing(store), progress, ThreadPoolExecutor(THREADS) as pool:
+    with closing(store), bar, ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(jobs), _CHUNK):
             chunk = jobs[start : start + _CHUNK]
             keys = [hashlib.sha256(repr(key(job)).encode()).digest()[:16] for job in chunk]
             known = _recall(store, keys)
             missing = {k: job for k, job in zip(keys, chunk, strict=True) if k not in known}
-            fresh = dict(zip(missing, pool.map(attempt, missing.values()), strict=True))
+            fresh = {}
+            for name, result in zip(missing, pool.map(attempt, missing.values()), strict=True):
+                fresh[name] = result
+                bar.update()
             _keep(store, [row for row in fresh.items() if isinstance(row[1], str)])
-            progress.update(len(chunk))
+            bar.update(len(chunk) - len(fresh))
             for result in map((known | fresh).__getitem__, keys):
                 yield json.loads(result) if isinstance(result, str) else result
 

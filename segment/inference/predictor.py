@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ import numpy as np
 from PIL import Image
 
 from segment.core.card import ModelCard
-from segment.core.errors import require, require_choice
+from segment.core.errors import choices, require, require_choice
 from segment.core.geometry import Size, resize_photo
 from segment.core.images import read_photo, to_rgb
+from segment.core.labels import Labels
 from segment.core.model_files import find_model
+from segment.core.progress import waiting
 from segment.inference.backend import Backend
 from segment.inference.lanes import Item, Result, batched, in_lanes
 from segment.inference.options import Options
@@ -25,6 +27,7 @@ from segment.inference.tiling import Tiling
 Photo = str | PathLike[str] | Image.Image | np.ndarray
 
 _GPU_BATCH = 8
+_MANY = "For many images, use stream, as in predictor.stream(Path('photos').glob('*.jpg'))."
 
 
 class Predictor:
@@ -44,11 +47,16 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor({', '.join(self.card.labels.names)}; {self.backend.description})"
 
+    @property
+    def labels(self) -> Labels:
+        return self.card.labels
+
     def __call__(self, image: Photo) -> Prediction:
         return self.batch([image])[0]
 
     def stream(self, images: Iterable[Photo]) -> Iterator[Prediction]:
         """The predictions in order, with several images in flight and flat memory."""
+        require(not isinstance(images, str | PathLike), _MANY)
         return self.map(self.batch, images)
 
     def map(
@@ -125,9 +133,12 @@ class Predictor:
     def _read(self, image: Photo) -> np.ndarray:
         white = self.card.preprocessing.white
         if isinstance(image, str | PathLike):
+            require(not Path(image).expanduser().is_dir(), f"{image} is a folder. {_MANY}")
             return read_photo(Path(image).expanduser(), white)
         if isinstance(image, Image.Image):
             return to_rgb(image, white)
+        if isinstance(image, list | tuple):
+            require(all(isinstance(row, list) for row in image), _MANY)
         array = np.asarray(image)
         require(
             array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size,
@@ -146,6 +157,9 @@ def load_predictor(
     **options: Any,
 ) -> Predictor:
     """Open a checkpoint, an ONNX export or a run folder. `options` are those of `Options`."""
+    valid = ["trust", "device", "precision", *(field.name for field in fields(Options))]
+    for name in options:
+        require(name in valid, f"There is no option {name}. {choices(name, valid)}")
     checked, file = Options(**options), find_model(Path(path))
     require_choice("precision", precision, ["auto", "fp32", "bf16", "fp16"])
     # Each engine takes long to import, so only the one in use is.
@@ -153,9 +167,10 @@ def load_predictor(
         from segment.inference.onnx_backend import open_export
 
         return Predictor(*open_export(file, str(device), precision), checked)
-    from segment.inference.torch_backend import open_checkpoint
+    with waiting("Loading the model"):
+        from segment.inference.torch_backend import open_checkpoint
 
-    return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
+        return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
 
 
 def predictor_from(config: Mapping[str, Any]) -> Predictor:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from segment.core.card import CARD_KEY, ModelCard
+from segment.core.configs import build
 from segment.core.errors import UserError, require
 from segment.core.model_files import find_model
-from segment.core.targets import build
 from segment.models.segmenter import Segmenter
 
 BUILT_IN_NETWORKS = frozenset(

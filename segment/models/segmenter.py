@@ -6,12 +6,14 @@ input sides should divide by), `backbone` (what `model.weights` fills), `trainin
 that may differ from the run of `init_from`), and the methods below.
 """
 
+import traceback
 from copy import deepcopy
 from typing import Protocol, Self, runtime_checkable
 
 import torch
 from torch import Tensor, nn
 
+from segment.core.errors import UserError, require
 from segment.models.depthwise import speed_up_depthwise
 from segment.models.folding import fold_batch_norms
 
@@ -87,3 +89,21 @@ class Segmenter(nn.Module):
         if isinstance(copy.network, HasInferenceForm):
             copy.network.simplify()
         return copy.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def try_out(model: Segmenter, classes: int, size: tuple[int, int]) -> None:
+    """Refuse a network that breaks the contract now, and not from deep inside the trainer."""
+    said = f"{type(model.network).__name__}, on 2x3x{size[0]}x{size[1]} images,"
+    try:
+        logits = deepcopy(model).eval()(torch.zeros((2, *size, 3), dtype=torch.uint8))
+    except Exception as error:  # the user's code may raise any
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if "site-packages" not in frame.filename][-1]
+        place = "" if own.filename == __file__ else f" at {own.filename}, line {own.lineno}"
+        raise UserError(f"{said} fails{place}: {error!r}") from error
+    given = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+    require(
+        len(given) == 4 and given[:2] == (2, classes),
+        f"{said} gives {given}. It must give logits of the shape (2, {classes}, height, width).",
+    )

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segment.core.errors import UserError, require
+from segment.core.installation import require_extra
 from segment.models.timm_encoders import own_weights
 
 
@@ -17,12 +18,11 @@ class SmpNet(nn.Module):
     def __init__(self, num_classes: int, arch: str, encoder: str) -> None:
         super().__init__()
         require(":" not in encoder, f"model.encoder={encoder} is not the name of a timm model.")
-        try:
-            from segmentation_models_pytorch import create_model
+        require_extra("smp", "segmentation_models_pytorch", "model=smp")
+        from segmentation_models_pytorch import create_model
 
+        try:
             self.net: Any = create_model(arch, f"tu-{encoder}", None, classes=num_classes)
-        except ImportError as error:
-            raise UserError("model=smp needs the smp extra: pip install '.[smp]'") from error
         except (KeyError, RuntimeError, ValueError) as error:
             raise UserError(f"model.arch={arch} model.encoder={encoder}: {error}") from error
         self.mean, self.std = (self.backbone.pretrained_cfg[key] for key in ("mean", "std"))

@@ -5,9 +5,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from tqdm import tqdm
-
 from segment.core.files import write_json
+from segment.core.progress import progress
 from segment.core.tables import write_csv
 from segment.data.dataset import Dataset, Item
 from segment.inference.predictor import Predictor
@@ -81,8 +80,8 @@ def _score(
 
     sheet, examples = ScoreSheet(dataset.labels, items), Examples(len(items))
     results = predictor.map(examine, items)
-    progress = tqdm(results, "Scoring", len(items), leave=False, unit="image", disable=None)
-    for position, (measures, example) in enumerate(progress):
+    shown = progress(results, "Scoring", total=len(items), unit="image")
+    for position, (measures, example) in enumerate(shown):
         sheet.add(position, measures)
         examples.offer(position, example)
     return sheet, examples

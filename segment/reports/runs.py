@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from segment.core.configs import dotted
 from segment.core.errors import require
 from segment.core.files import digest, read_json
 
@@ -111,19 +112,11 @@ def _read(folder: Path, root: Path) -> Run:
         metrics = read_json(metrics_file) if scored else {}
         config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else {}
         choices = about.get("choices", {})
-        settings = {k: v for k, v in _flattened(config) if k not in (*_PLACES, *choices)}
+        settings = {k: v for k, v in dotted(config) if k not in (*_PLACES, *choices)}
     except (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError) as error:
         return Run(name, folder, {"status": "unreadable", "error": str(error)}, {}, {})
     has_score = metrics.get("miou") is not None
     return Run(name, folder, about, choices | settings, metrics if has_score else {})
-
-
-def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _natural_order(path: Path) -> str:

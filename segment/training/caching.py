@@ -19,8 +19,8 @@ from segment.training.record import RunRecord, versions
 
 log = logging.getLogger(__name__)
 
-PRELOAD_SHARE, FEATURE_SHARE = 0.25, 0.55
-"""The most of minutes= that goes to decoding ahead, and to caching features."""
+PRELOAD_SHARE = 0.25
+"""The most of minutes= that goes to decoding ahead."""
 VIEWS_WITHOUT_BUDGET, MOST_VIEWS = 4, 32
 
 
@@ -33,16 +33,12 @@ def fill_caches(
 ) -> float:
     """Gives the seconds that are charged against minutes=."""
     start = perf_counter()
-    data.preload(PRELOAD_SHARE * _budget(config))
+    data.preload(PRELOAD_SHARE * 60 * (config["minutes"] or inf))
     seconds = perf_counter() - start
     if isinstance(model.network, HasFrozenEncoder):
         data.features = _cache_features(config, data, model, device, record)
         seconds += data.features.seconds
     return seconds
-
-
-def _budget(config: dict[str, Any]) -> float:
-    return 60 * config["minutes"] if config["minutes"] else inf
 
 
 def _cache_features(
@@ -61,14 +57,14 @@ def _cache_features(
 
     cache = CachedFeatures(data.views, _encoder_digest(config, model, device, dtype))
     items, views = data.train_items, config["features"]["views"]
-    seconds, disk = FEATURE_SHARE * _budget(config), config["features"]["disk_gb"] * 1e9
+    minutes, disk = config["minutes"] or inf, config["features"]["disk_gb"] * 1e9
     if views == "auto":
         views = MOST_VIEWS if config["minutes"] else VIEWS_WITHOUT_BUDGET
     most = views * len(items)
     if record.content.get("cached_views"):  # a resumed run must draw from the same views
-        most, seconds = record.content["cached_views"], inf
+        most, minutes = record.content["cached_views"], inf
     model.eval().to(device)
-    cache.cache_training(items, encode, most, seconds, disk)
+    cache.cache_training(items, encode, most, minutes, disk)
     if data.views.preprocessing.resize != "native":  # where it is, validation tiles the image
         cache.cache_validation(data.val_items, encode)
     model.train().cpu()

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 NEVER = 2**31
 STEPS_BETWEEN_AGREEMENTS = 4
+SLOW_STEP_SECONDS = 10
 
 
 class Clock(Callback):
@@ -127,9 +128,10 @@ class Clock(Callback):
         ) == 0
 
     def _say_if_too_short(self, trainer: Trainer) -> None:
-        """Once, when the pace is known. The first step is left out, as it warms caches."""
+        """Once, when the pace is known. The first step warms caches, so counts only if slow."""
         if self._first_step is None:
-            self._first_step = (self.steps, self.seconds)
+            slow = self.seconds - self.prepared > SLOW_STEP_SECONDS * self.steps
+            self._first_step = (0, self.prepared) if slow else (self.steps, self.seconds)
         steps, since = self.steps - self._first_step[0], self.seconds - self._first_step[1]
         if steps > 0 and since > min(5, self.budget / 10):
             self._first_step = (NEVER, 0.0)

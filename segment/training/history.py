@@ -1,15 +1,15 @@
 """The record of a run as it goes: a progress bar, logs/metrics.csv and TensorBoard."""
 
 import logging
-import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from tqdm import tqdm
 
 from segment.core.errors import require
+from segment.core.progress import progress, ticking
 from segment.core.tables import write_csv
 from segment.training.clock import Clock
 
@@ -44,28 +44,39 @@ class History(Callback):
         self.rows = state_dict["rows"]
 
     def on_train_start(self, trainer: Trainer, *_: Any) -> None:
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar = tqdm(
+        shown = self.show_bar and trainer.is_global_zero
+        self._bar = progress(
+            None,
+            "Training",
             total=1,
             initial=min(1, self.clock.progress),
-            bar_format="Training {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}",
-            disable=not (watched and self.show_bar and trainer.is_global_zero),
-            leave=False,
+            bar_format="{desc} {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}",
+            **({} if shown else {"disable": True}),
         )
+        self._showing = ExitStack()
+        self._showing.enter_context(ticking(self._bar))
         self._said = self.clock.seconds
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
-        self._losses.append(outputs["loss"].detach() * trainer.accumulate_grad_batches)
+        self._losses.append(outputs["shown"])
         if len(self._losses) >= STEPS_A_ROW:
             self._read_loss()
             if self.clock.progress - self._row_progress >= 1 / MOST_ROWS:
                 self._add_row(trainer)
         self._bar.update(min(1, self.clock.progress) - self._bar.n)
-        if self._bar.disable and self.clock.seconds - self._said > SECONDS_OF_SILENCE:
+        silent = self.clock.seconds - self._said > SECONDS_OF_SILENCE
+        if self._bar.disable and silent and not trainer.should_stop:
             self._read_loss()
             self._say(trainer)
 
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: Any, batch: Any, index: int, *_: Any
+    ) -> None:
+        place = f"{index + 1}/{trainer.num_val_batches[0]}"
+        self._bar.set_description_str(f"Validating {place}, training at", refresh=False)
+
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        self._bar.set_description_str("Training", refresh=False)
         self._read_loss()
         self._add_row(trainer, **module.scores)
         self._say(
@@ -74,7 +85,7 @@ class History(Callback):
 
     def on_train_end(self, *_: Any) -> None:
         if self._bar is not None:
-            self._bar.close()
+            self._showing.close()
             self._bar = None
 
     def on_exception(self, *_: Any) -> None:

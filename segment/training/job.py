@@ -1,17 +1,20 @@
 """From a config to all that a trainer needs: data, network, model card and cached features."""
 
 import logging
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 
 from segment.core.card import ModelCard
+from segment.core.configs import build
 from segment.core.errors import require
 from segment.core.files import write_text
+from segment.core.installation import CONF
 from segment.core.model_files import has_checkpoint, last_checkpoint
-from segment.core.targets import build
 from segment.data.dataset import Dataset
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datamodule import SegmentationData
@@ -19,10 +22,11 @@ from segment.data.loading.framing import choose_preprocessing
 from segment.data.loading.mirroring import augmentation_for
 from segment.data.loading.views import Views
 from segment.data.opening import open_dataset, reopen_dataset
-from segment.models.checkpoint import model_state, network_of, read_checkpoint
+from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, network_of, read_checkpoint
 from segment.models.devices import pick_device, pick_dtype
-from segment.models.segmenter import Segmenter
+from segment.models.segmenter import Segmenter, try_out
 from segment.models.weights import load_earlier, load_pretrained
+from segment.reports.pages import setting
 from segment.training.caching import fill_caches
 from segment.training.losses import CombinedLoss
 from segment.training.module import Objective, SegmentationModule
@@ -104,6 +108,8 @@ def _start(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, 
         dataset.record(),
         {"precision": config["precision"], "seed": config["seed"], "versions": versions()},
     )
+    if card.network["_target_"] not in BUILT_IN_NETWORKS:
+        try_out(model, len(card.labels), card.preprocessing.size)
     write_text(folder / CARD_FILE, card.to_json())
     dataset.write_lists(folder)
     return model, card, dataset
@@ -132,10 +138,23 @@ def _initial_model(
         shaping = (card.network.keys() | network.keys()).difference(free)
         require(
             all(card.network.get(key) == network.get(key) for key in shaping),
-            f"init_from={config['init_from']} holds another network: {card.network}. "
-            "Give the model= and model.* keys that it was trained with.",
+            f"init_from={config['init_from']} holds another network. "
+            f"Give {_keys_for(card.network)}.",
         )
         load_earlier(model, dataset.labels, model_state(content), card.labels)
     elif config["model"]["weights"] is not None:
         load_pretrained(model.network, config["model"]["weights"])
     return model
+
+
+def _keys_for(network: dict[str, Any]) -> str:
+    """What to type for `network`: the option that is most like it, and the keys that differ."""
+    ways = []
+    for file in sorted(CONF.glob("model/*.yaml")):
+        option = yaml.safe_load(file.read_bytes())
+        if option.get("_target_") == network["_target_"]:
+            differing = [key for key in network if option.get(key) != network[key]]
+            keys = [f"model.{key}={setting(network[key])}" for key in differing]
+            ways.append([f"model={file.stem}", *keys])
+    best = min(ways, key=len, default=None)
+    return shlex.join(best) if best else f"the model= of {network}"

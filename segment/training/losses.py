@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from segment.core.configs import build
 from segment.core.errors import require, require_number
 from segment.core.labels import VOID
-from segment.core.targets import build
 
 
 class CombinedLoss(nn.Module):
@@ -32,6 +32,7 @@ class CombinedLoss(nn.Module):
                 self.terms.append(build(spec))
                 self.weights.append(weight)
         require(self.weights, "At least one term of the loss needs a weight above 0.")
+        self.sums_images = all(getattr(term, "per_image", False) for term in self.terms)
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         # With few classes, softmax is several times quicker across planes than channels-last.

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from segment.core.card import CARD_KEY, ModelCard
+from segment.core.configs import build
 from segment.core.errors import UserError
 from segment.core.geometry import Size
-from segment.core.targets import build
 from segment.inference.predictor import Predictor
 from segment.inference.restore import restore
 from segment.inference.torch_backend import DEVICE_VALUES, TorchBackend, restore_on_device
@@ -21,6 +21,7 @@ from segment.models.devices import pick_dtype
 from segment.models.segmenter import Segmenter
 from segment.scoring.metric import ConfusionMatrix
 from segment.scoring.scores import mean_iou
+from segment.training.losses import CombinedLoss
 
 SCORES_KEY = "segment_scores"
 
@@ -31,7 +32,7 @@ Batch = dict[str, Tensor]
 class Objective:
     """What a module needs in order to learn. A checkpoint holds none of it."""
 
-    loss: nn.Module
+    loss: CombinedLoss
     loss_stride: float
     optimizer: dict[str, Any]
     compile: bool = False
@@ -75,9 +76,12 @@ class SegmentationModule(LightningModule):
         logits = self.model.weighted_logits
         self._training_logits = torch.compile(logits) if self.objective.compile else logits
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
         outputs = self._training_logits(batch["image"], batch.get("features"))
-        return torch.stack([w * self._loss(logits, batch["mask"]) for w, logits in outputs]).sum()
+        loss = torch.stack([w * self._loss(logits, batch["mask"]) for w, logits in outputs]).sum()
+        # The log has it for one image, as it has the validation loss.
+        images = len(batch["mask"]) if self.objective.loss.sums_images else 1
+        return {"loss": loss, "shown": loss.detach() / images}
 
     def validation_step(self, batch: Batch) -> None:
         """One whole image, scored at its own size."""

@@ -9,7 +9,9 @@ from typing import Any
 
 import yaml
 
+from segment.core.errors import require
 from segment.core.files import read_json, write_json, write_text
+from segment.core.model_files import has_checkpoint
 
 CARD_FILE = "card.json"
 WRITES = ("config.yaml", "run.json", CARD_FILE, "train.txt", "val.txt", "checkpoints", "logs")
@@ -23,6 +25,14 @@ class RunRecord:
     def update(self, **facts: Any) -> None:
         self.content |= facts
         write_json(self.file, self.content)
+
+
+def require_no_run(folder: Path) -> None:
+    require(
+        not has_checkpoint(folder),
+        f"{folder} already holds a run. Continue it with resume={folder}, "
+        "or choose another output=.",
+    )
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:

@@ -4,19 +4,26 @@ import logging
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from math import floor
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from segment.core.errors import UserError, require
+from segment.core.errors import UserError
 from segment.core.files import read_json, remove_partial_files
-from segment.core.model_files import has_checkpoint
 from segment.core.outputs import claim
 from segment.inference.predictor import load_predictor
 from segment.reports import evaluation
 from segment.training.checkpoints import stored_clock
 from segment.training.job import Job, first_device, prepare, unchanged_dataset
-from segment.training.record import WRITES, RunRecord, hardware, versions, write_config
+from segment.training.record import (
+    WRITES,
+    RunRecord,
+    hardware,
+    require_no_run,
+    versions,
+    write_config,
+)
 from segment.training.signals import Interrupted, handlers_restored
 from segment.training.trainer import check_settings, fit, join_ranks, launched_ranks
 
@@ -46,11 +53,7 @@ def run(config: dict[str, Any], about: dict[str, Any]) -> Path | None:
     with claim(config["output"], "train", [*WRITES, *evaluation.WRITES]) as folder:
         record = RunRecord(folder)
         if not config["resume"]:
-            require(
-                not has_checkpoint(folder),
-                f"{folder} already holds a run. Continue it with resume={folder}, "
-                "or choose another output=.",
-            )
+            require_no_run(folder)
             record.content.clear()
         if record.content.get("status") == "finished":
             unchanged_dataset(config, folder)
@@ -83,7 +86,10 @@ def _train(
     job.data.views.memory.entries.clear()
     predictor = load_predictor(folder, trust=True, device=str(first_device(config["trainer"])))
     dataset = job.data.views.dataset
-    evaluation.write_evaluation(predictor, dataset, dataset.splits["val"], folder, record.content)
+    warnings = _unseen_images(job, clock["steps"] * clock["step_size"])
+    evaluation.write_evaluation(
+        predictor, dataset, dataset.splits["val"], folder, record.content, warnings=warnings
+    )
     _say_if_collapsed(read_json(folder / "metrics.json"))
     record.update(status="finished", total_seconds=before + perf_counter() - start)
 
@@ -115,6 +121,17 @@ def _recorded(record: RunRecord, about: dict[str, Any]) -> Iterator[None]:
         logging.getLogger("segment").removeHandler(file)
         with suppress(OSError):
             file.close()
+
+
+def _unseen_images(job: Job, drawn: int) -> list[str]:
+    data = job.data
+    seen = min(drawn, data.features.windows if data.features else drawn) / len(data.train_items)
+    if seen >= 1:
+        return []
+    return [
+        f"The run was too short: it saw only {floor(100 * seen)}% of the training images. "
+        "A longer one should score higher."
+    ]
 
 
 def _say_if_collapsed(metrics: dict[str, Any]) -> None:

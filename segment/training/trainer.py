@@ -18,10 +18,10 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from timm.layers import convert_sync_batchnorm
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
+from segment.core.configs import build
 from segment.core.errors import UserError, require
 from segment.core.model_files import last_checkpoint
 from segment.core.process import show_log, tune_process
-from segment.core.targets import build
 from segment.models.devices import pick_dtype
 from segment.training.checkpoints import AtomicCheckpointIO, Checkpoints, stored_clock
 from segment.training.clock import Clock
@@ -29,6 +29,8 @@ from segment.training.history import History
 from segment.training.job import Job, first_device
 from segment.training.module import optimizer_spec
 from segment.training.signals import Interrupted, passed_to_children
+
+log = logging.getLogger(__name__)
 
 PRECISIONS = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 
@@ -103,6 +105,7 @@ def fit(job: Job) -> None:
     if trainer.world_size == 1 or launched_ranks():
         run()
         return
+    log.info("Starting %d processes.", trainer.world_size)
     with passed_to_children() as stop_request:
         try:
             run()

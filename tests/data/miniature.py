@@ -9,9 +9,9 @@ import yaml
 from commands import run
 from PIL import Image
 
-from segment.cli.command import CONF
 from segment.core.card import ModelCard
 from segment.core.geometry import Preprocessing
+from segment.core.installation import CONF
 from segment.data.opening import open_dataset
 
 SIZE = (40, 56)

@@ -77,6 +77,7 @@ def test_only_the_same_work_is_skipped(keys, photos, out, tmp_path):
     shutil.copy(photos / "0000.jpg", photos / "0001.jpg")
     (out / "overlays" / "0002.jpg").unlink()
     assert predicted(*keys) == 2
+    (out / "areas.csv").unlink()
     assert predicted(*keys, "tta.flip=true") == 4
     other = tiny_checkpoint(tmp_path / "other.ckpt", size=(48, 48))
     assert predicted(*keys, "tta.flip=true", f"checkpoint={other}") == 4
@@ -165,3 +166,13 @@ def test_one_image(keys, photos, out):
 def test_mistakes_are_refused_before_anything_is_written(keys, out, mistake, message):
     assert message in refuse("predict", *keys, mistake)
     assert not out.exists()
+
+
+def test_new_masks_never_stand_beside_another_models_areas(keys, out, tmp_path):
+    succeed("predict", *keys, "areas=true")
+    other = f"checkpoint={tiny_checkpoint(tmp_path / 'other.ckpt', classes=2)}"
+    before = (out / "masks/0000.png").read_bytes()
+    assert "areas=true" in refuse("predict", *keys, other)
+    assert (out / "masks/0000.png").read_bytes() == before
+    assert predicted(*keys, other, "areas=true") == 4
+    assert f"Nothing new in {out}" in succeed("predict", *keys, other).splitlines()[-1]

@@ -92,6 +92,11 @@ def test_paths_pil_images_and_arrays_agree(tmp_path):
         assert (predictor()(form).mask == image.argmax(-1)).all()
     with pytest.raises(UserError, match="uint8 RGB"):
         predictor()(image / 255)
+    for call, many in (("__call__", tmp_path), ("__call__", [path]), ("stream", str(tmp_path))):
+        with pytest.raises(UserError, match="use stream"):
+            getattr(predictor(), call)(many)
+    with pytest.raises(UserError, match=r"no option tta.*flip"):
+        segment.load(path, tta=True)
 
 
 def test_flipping_averages_a_view_and_its_mirror_image():

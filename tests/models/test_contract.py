@@ -4,7 +4,7 @@ import pytest
 import torch
 from tiny import tiny_model
 
-from segment.cli.command import CONF
+from segment.core.installation import CONF
 from segment.models import dinov2
 from segment.models.checkpoint import BUILT_IN_NETWORKS
 

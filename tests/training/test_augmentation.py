@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from segment.cli.command import CONF, compose
+from segment.cli.command import compose
+from segment.core.installation import CONF
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item, Sample
 from segment.data.loading.caches import MemoryCache
@@ -115,3 +116,10 @@ def test_left_and_right_classes_are_not_mirrored(names, ordered, chance):
     settings = compose("train", []).config["augment"]
     assert augmentation_for(dataset, settings).horizontal_flip == chance
     assert augmentation_for(dataset, settings | {"horizontal_flip": 0.3}).horizontal_flip == 0.3
+
+
+@pytest.mark.parametrize(("photo", "side"), [(32, 112), (128, 224), (4000, 224)])
+def test_tiny_photos_get_a_smaller_window(photo, side):
+    dataset = SimpleNamespace(splits={"train": [Item("a", (photo, photo), "", "")]}, white=None)
+    data = {"size": "auto", "resize": "scale", "zoom": 1}
+    assert choose_preprocessing(dataset, data, {"side": 224}, 8).size == (side, side)

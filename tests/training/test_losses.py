@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from segmentation_models_pytorch.losses import DiceLoss
 from torchmetrics.classification import MulticlassConfusionMatrix
 
-from segment.cli.command import CONF, compose
+from segment.cli.command import compose
+from segment.core.installation import CONF
 from segment.core.labels import VOID
 from segment.scoring.metric import ConfusionMatrix
 from segment.training.losses import CombinedLoss

@@ -9,6 +9,7 @@ from typing import Self
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
 from segment.core.images import white_level
+from segment.core.installation import DOCS
 from segment.core.labels import VOID
 from segment.data.audit.survey import Facts, survey
 from segment.data.dataset import Decoder, Entry
@@ -128,7 +129,7 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
     require(
         pairs,
         f"No photo under {settings.root} has a mask of the same name, or an annotation. Name the "
-        "folders with data.images and data.masks; docs/data.md shows each layout.",
+        f"folders with data.images and data.masks; {DOCS / 'data.md'} shows each layout.",
     )
     return listing.pairs if settings.negatives else pairs
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from segment.core.configs import build
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
 from segment.core.images import is_image
-from segment.core.targets import build
+from segment.core.installation import DOCS
 from segment.data.findings import Findings, Refusal
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import Classes, read_classes
@@ -108,7 +109,7 @@ def _annotated(
         return _coloured(list_coco(coco, photos, typed, findings), settings)
     raise UserError(
         f"Found {len(photos)} photos under {settings.root}, and no masks, labelme or COCO files "
-        "for them. Name the folders with data.images and data.masks, or see docs/data.md."
+        f"for them. Name the folders with data.images and data.masks, or see {DOCS / 'data.md'}"
     )
 
 

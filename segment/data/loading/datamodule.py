@@ -19,6 +19,7 @@ from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 from torch.utils.data import Dataset as TorchDataset
 
+from segment.core.progress import progress
 from segment.data.dataset import Item
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.views import Views
@@ -48,14 +49,14 @@ class SegmentationData(LightningDataModule):
 
     def preload(self, seconds: float) -> None:
         """Decode on every core what fits in memory and in `seconds`; forked workers share it."""
-        deadline = perf_counter() + seconds
+        items, deadline = self.views.dataset.splits["train"], perf_counter() + seconds
 
         def load(item: Item) -> None:
             if self.views.memory.room and perf_counter() < deadline:
                 self.views.source(item)
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(pool.map(load, self.views.dataset.splits["train"]))
+            list(progress(pool.map(load, items), "Decoding", total=len(items), unit="image"))
 
     def setup(self, stage: str) -> None:
         if not self.views.memory.entries and not self.features:  # as in a rank that got a copy

@@ -15,14 +15,17 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
-from tqdm import tqdm
 
 from segment.core.errors import UserError, require
 from segment.core.files import atomic, cache_folder
+from segment.core.progress import progress
 from segment.data.dataset import Item, Sample
 from segment.data.loading.views import Views
 
 log = logging.getLogger(__name__)
+
+FEATURE_SHARE = 0.55
+"""The most of minutes= that goes to caching features."""
 
 Encode = Callable[[np.ndarray], Tensor]
 Seed = tuple[int, ...]
@@ -49,15 +52,16 @@ class CachedFeatures:
         return sum(map(len, self.training))
 
     def cache_training(
-        self, items: list[Item], encode: Encode, most: int, seconds: float, disk_bytes: float
+        self, items: list[Item], encode: Encode, most: int, minutes: float, disk_bytes: float
     ) -> None:
-        """Add one view of each item after another, up to `most` views or about `seconds`.
+        """Add one view of each item after another, up to `most` views or a share of `minutes`.
 
         The views do not depend on the run's seed, so that the trials of a sweep share them. The
         first round may take half as long again, since an image without a view is not learnt from.
         """
+        seconds = FEATURE_SHARE * 60 * minutes
         order = np.random.default_rng(0).permutation(len(items))
-        with tqdm(desc="Caching features", unit=" views", leave=False, disable=None) as bar:
+        with progress(None, "Caching features", unit=" views") as bar:
             for number in range(most):
                 lap, slot = divmod(number, len(items))
                 if number and self.seconds >= seconds * (1 if lap else 1.5):
@@ -75,14 +79,14 @@ class CachedFeatures:
                     _require_room(file, len(items))
                     affordable = max(len(items), disk_bytes // file.stat().st_size)
                 if number == 7:
-                    _say_if_too_slow(self.seconds / 8 * len(items), 1.5 * seconds)
+                    _say_if_too_slow(self.seconds / 8 * len(items), 1.5 * seconds, minutes)
                 bar.total = min(most, affordable, (number + 1) * seconds / self.seconds) // 1 + 1
                 bar.update()
                 if number + 1 >= affordable:
                     break
 
     def cache_validation(self, items: list[Item], encode: Encode) -> None:
-        for item in tqdm(items, "Caching validation features", leave=False, disable=None):
+        for item in progress(items, "Caching validation features"):
             self.validation.append(self._cache(self.views.whole(item)[0], encode)[0])
             if len(self.validation) == 1:
                 _require_room(self.validation[0], len(items))
@@ -154,11 +158,11 @@ def _require_room(file: Path, count: int) -> None:
     )
 
 
-def _say_if_too_slow(one_pass: float, allowed: float) -> None:
+def _say_if_too_slow(one_pass: float, allowed: float, minutes: float) -> None:
     if one_pass > allowed:
         log.warning(
             "Only about %d%% of the training images fit in this time, and the rest go unused. "
-            "Give %.1f times the minutes=, a smaller data.size, or model=timm_fpn.",
+            "Give minutes=%.1f, a smaller data.size, or model=timm_fpn.",
             100 * allowed / one_pass,
-            1.1 * one_pass / allowed,
+            1.1 * minutes * one_pass / allowed + 0.05,
         )

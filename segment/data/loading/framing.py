@@ -12,6 +12,8 @@ from segment.core.counting import joint_counts
 from segment.core.geometry import Preprocessing, Size, resize_mask, snap
 from segment.data.dataset import Dataset
 
+SMALL_PHOTO = 128
+"""Below this side the window shrinks too: enlarging a photo sixfold only costs time."""
 CELL = 8
 """About the smallest detail, in pixels of its input, that a network draws well."""
 
@@ -22,9 +24,11 @@ def choose_preprocessing(
     """The `data` config's size, resize and zoom, with the model's recipe standing in for auto."""
     size = data["size"]
     if size == "auto":
-        shapes = (height / width for height, width in (i.size for i in dataset.splits["train"]))
-        shape = 1.0 if data["resize"] == "native" else sqrt(median(shapes))
-        size = (recipe["side"] * shape, recipe["side"] / shape)
+        sizes = [item.size for item in dataset.splits["train"]]
+        shape = 1.0 if data["resize"] == "native" else sqrt(median(h / w for h, w in sizes))
+        photo_side = sqrt(median(height * width for height, width in sizes))
+        side = recipe["side"] * min(1, sqrt(photo_side / SMALL_PHOTO))
+        size = (side * shape, side / shape)
     plain = Preprocessing(data["resize"], snap(size, multiple), 1.0, multiple, dataset.white)
     if data["resize"] == "native":
         return plain

@@ -7,11 +7,11 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from tqdm import tqdm
 
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
+from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
 from segment.inference.export.conversion import network_input
 from segment.inference.export.quantization import Quantizer
@@ -60,7 +60,7 @@ def quantize(
     validation = evenly(dataset.splits["val"], VALIDATION_IMAGES)
     require(training and validation, "int8=true needs both training and validation images.")
     batches = [network_input(dataset.read(item).image, card)[None] for item in training]
-    quantizer = Quantizer(source, tqdm(batches, "Calibrating", disable=None), target.parent)
+    quantizer = Quantizer(source, progress(batches, "Calibrating"), target.parent)
     require(quantizer.layers, "This network has no layer that int8 can serve. Export without it.")
     before = _measure(source, card, dataset, validation, "float")
 
@@ -92,7 +92,7 @@ def _choices(
 
     runs = np.array_split(quantizer.layers, min(_GROUPS, len(quantizer.layers)))
     groups = [run.tolist() for run in runs]
-    harms = [harm(group) for group in tqdm(groups, "Finding sensitive layers", disable=None)]
+    harms = [harm(group) for group in progress(groups, "Finding sensitive layers")]
     ranked = [groups[index] for index in np.argsort(harms)]
     # With under a third of the layers left, int8 has nothing to offer.
     for kept in range(len(groups) - 1, len(groups) // 3, -1):
@@ -120,5 +120,5 @@ def _measure(
     list(predictor.map(matrices, items[: predictor.backend.cores]))
     start = perf_counter()
     each = predictor.map(matrices, items)
-    matrix = np.asarray(sum(tqdm(each, f"Scoring {title}", len(items), disable=None)))
+    matrix = np.asarray(sum(progress(each, f"Scoring {title}", total=len(items))))
     return Measurement(mean_iou(matrix), len(items) / (perf_counter() - start))

@@ -21,6 +21,7 @@ PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMA
 CREATE TABLE IF NOT EXISTS files (name BLOB, content TEXT, source TEXT,
     PRIMARY KEY (name, content, source)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS areas (source TEXT PRIMARY KEY, pixels TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS kinds (name TEXT PRIMARY KEY, settings TEXT) WITHOUT ROWID;
 """
 
 
@@ -68,6 +69,14 @@ class Journal:
     def areas(self, source: str) -> list[int] | None:
         rows = self._run("SELECT pixels FROM areas WHERE source=?", source)
         return json.loads(rows[0][0]) if rows else None
+
+    def keep_settings(self, kinds: list[str], settings: str) -> None:
+        for name in kinds:
+            self._run("INSERT OR REPLACE INTO kinds VALUES (?,?)", name, settings)
+
+    def settings(self) -> dict[str, str]:
+        """What each kind of result was last made with."""
+        return dict(self._run("SELECT name, settings FROM kinds"))
 
     def _run(self, statement: str, *values: str | bytes) -> list[Any]:
         with self._lock, self._writable():

@@ -7,17 +7,13 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
-from tqdm import tqdm
 
 from segment.core.errors import UserError, require
+from segment.core.progress import progress
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
-
-try:
-    import av
-except ImportError as error:
-    raise UserError("Video needs the video extra: pip install '.[video]'") from error
 
 _H264 = {"preset": "veryfast", "crf": "20"}
 
@@ -48,9 +44,8 @@ def overlay_video(
             require(time is not None, f"{source} holds no frames. Give another file.")
 
         predictions = predictor.stream(map(np.ascontiguousarray, frames()))
-        for prediction in tqdm(
-            predictions, total=original.frames or None, unit="frame", disable=None
-        ):
+        total = original.frames or None
+        for prediction in progress(predictions, "Predicting", total=total, unit="frame"):
             frame = av.VideoFrame.from_ndarray(_even(prediction.overlay), format="rgb24")
             frame.pts, frame.time_base = times.popleft(), tick
             if not encoder.is_open:

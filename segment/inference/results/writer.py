@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from segment.core.errors import UserError
+from segment.core.errors import UserError, require
 from segment.core.files import digest, remove_partial_files
 from segment.core.images import read_photo
+from segment.core.progress import progress
 from segment.core.tables import write_csv
 from segment.inference.encoding import jpeg, mask_png, probability_png
 from segment.inference.prediction import Prediction
@@ -71,6 +72,17 @@ class ResultWriter:
     """A digest of the model file and of every option that changes a result."""
     wanted: Wanted
 
+    def require_one_model(self) -> None:
+        """New masks must not come to stand beside what another model made of the same images."""
+        for name, settings in self.journal.settings().items():
+            path = self.journal.folder / name
+            require(
+                name in self.wanted.writes() or settings == self.settings or not path.exists(),
+                f"{path} is from another model or other options, and would not match the masks. "
+                f"Renew it with {path.stem}=true, remove it, or choose another output=.",
+            )
+        self.journal.keep_settings(self.wanted.writes(), self.settings)
+
     def remove_partial_files(self) -> None:
         """Only our own: other commands may be writing elsewhere under the folder."""
         for name in RESULT_FOLDERS:
@@ -86,7 +98,7 @@ class ResultWriter:
         )
 
         def areas() -> Iterator[tuple[str, list[int]]]:
-            for job in tqdm(jobs, total=len(names), unit="image", disable=None):
+            for job in progress(jobs, "Predicting", total=len(names), unit="image"):
                 if job.error:
                     tqdm.write(job.error, file=sys.stderr)
                     outcome.failed += 1
@@ -103,8 +115,7 @@ class ResultWriter:
         from segment.inference.results.video import overlay_video  # an optional extra
 
         outcome, source = Outcome(), digest(self.settings, fingerprint(path))
-        film = f"{OVERLAYS}/{path.stem}.mp4"
-        files = [film, AREAS] if self.wanted.areas else [film]
+        files = self.video_files(path)
         if not self._missing(files, source):
             return Outcome(skipped=1)
 
@@ -114,11 +125,14 @@ class ResultWriter:
                 yield frame, list(prediction.areas.values()) if self.wanted.areas else []
 
         with (
-            self.journal.writing(film, source) as scratch,
+            self.journal.writing(files[0], source) as scratch,
             closing(overlay_video(self.predictor, path, scratch)) as predictions,
         ):
             self._tabulate("frame", areas(predictions), source)
         return outcome
+
+    def video_files(self, path: Path) -> list[str]:
+        return [f"{OVERLAYS}/{path.stem}.mp4", *[AREAS] * self.wanted.areas]
 
     def _tabulate(self, key: str, areas: Iterable[tuple[object, list[int]]], source: str) -> None:
         """Drive the work behind `areas` to its end, and write the table on the way if wanted."""

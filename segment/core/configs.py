@@ -1,11 +1,19 @@
-"""Building what a config names with `_target_`."""
+"""Plain configs: their dotted keys, and building what they name with `_target_`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
 from segment.core.errors import UserError
+
+
+def dotted(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def build(spec: Mapping[str, Any], *args: Any, **extra: Any) -> Any:
