@@ -3,6 +3,7 @@
 python benchmarks/hard_cases.py
 """
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,6 +57,7 @@ if __name__ == "__main__":
     print_header("Set", "Foreground", *MODELS)
     for draw in (thin_lines, small_spots):
         with TemporaryDirectory() as scratch:
+            os.environ["SEGMENT_CACHE"] = f"{scratch}/cache"
             share = write_set(data := Path(scratch, "data"), draw)
             scores = [foreground_iou(model, data, Path(scratch, model)) for model in MODELS]
             print_row(draw.__name__.replace("_", " "), f"{share:.1%}", *scores)

@@ -49,6 +49,9 @@ class Item:
     mask_digest: str
     """Changes with the file, and with the classes that it is read as."""
 
+    def area(self) -> int:
+        return prod(self.size)
+
 
 @dataclass(frozen=True, slots=True)
 class Entry(Item):

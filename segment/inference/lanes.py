@@ -19,13 +19,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_LANES = 8  # past this, lanes wait for the interpreter lock and only cost memory
+MAX_PIXELS = 150_000_000
+"""In flight at once, at about 12 bytes each. A larger image goes alone."""
 _thread = threading.local()
 
 
 def in_lanes(
-    work: Callable[[Item], Result], items: Iterable[Item], backend: Backend
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    backend: Backend,
+    pixels: Callable[[Item], int],
 ) -> Iterator[Result]:
-    """`map(work, items)`, with a bounded number of items taken ahead."""
+    """`map(work, items)`, with a bounded number of items and of their `pixels` taken ahead."""
     cores, items = backend.cores, iter(items)
     first = list(islice(items, min(cores, _MAX_LANES)))
     lanes, items = len(first), chain(iter(first), items)
@@ -41,14 +46,17 @@ def in_lanes(
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     pool = ThreadPoolExecutor(lanes, initializer=start_lane)
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Future[Result], int]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * lanes:
-                yield pending.popleft().result()
+            own = pixels(item)
+            while pending and (
+                len(pending) > 2 * lanes or own + sum(held for _, held in pending) > MAX_PIXELS
+            ):
+                yield pending.popleft()[0].result()
+            pending.append((pool.submit(work, item), own))
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)
         backend.use_cores(cores)

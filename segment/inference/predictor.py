@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from segment.core.card import ModelCard
-from segment.core.errors import choices, require, require_choice
+from segment.core.errors import UserError, choices, require, require_choice
 from segment.core.geometry import Size, resize_photo
-from segment.core.images import read_photo, to_rgb
+from segment.core.images import open_image, read_photo, to_rgb
 from segment.core.labels import Labels
 from segment.core.model_files import find_model
 from segment.core.progress import waiting
@@ -57,17 +59,20 @@ class Predictor:
     def stream(self, images: Iterable[Photo]) -> Iterator[Prediction]:
         """The predictions in order, with several images in flight and flat memory."""
         require(not isinstance(images, str | PathLike), _MANY)
-        return self.map(self.batch, images)
+        return self.map(self.batch, images, pixels_of)
 
     def map(
-        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+        self,
+        work: Callable[[list[Item]], list[Result]],
+        items: Iterable[Item],
+        pixels: Callable[[Item], int],
     ) -> Generator[Result, None, None]:
         """Like `stream`, for `work` that does more around its call of `batch`."""
         if self.tiling:  # one large image at a time: its tiles fill the lanes
             for item in items:
                 yield from work([item])
         else:
-            yield from self._in_lanes(work, items)
+            yield from self._in_lanes(work, items, pixels)
 
     def batch(self, images: Sequence[Photo]) -> list[Prediction]:
         """Images of one shape go through the network together. Nothing is padded."""
@@ -111,12 +116,16 @@ class Predictor:
         ]
 
     def _tile_logits(self, tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        return self._in_lanes(self._mean_logits, tiles)
+        return self._in_lanes(self._mean_logits, tiles, pixels_of)
 
     def _in_lanes(
-        self, work: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+        self,
+        work: Callable[[list[Item]], list[Result]],
+        items: Iterable[Item],
+        pixels: Callable[[Item], int],
     ) -> Iterator[Result]:
-        for results in in_lanes(work, batched(items, self.batch_size), self.backend):
+        batches = batched(items, self.batch_size)
+        for results in in_lanes(work, batches, self.backend, lambda some: sum(map(pixels, some))):
             yield from results
 
     def _network_sizes(self, photo: np.ndarray) -> list[Size]:
@@ -177,6 +186,14 @@ def predictor_from(config: Mapping[str, Any]) -> Predictor:
     """The predictor that the keys of conf/inference.yaml describe."""
     keys = {key: config[key] for key in ("trust", "device", "precision")}
     return load_predictor(config["checkpoint"], **keys, **asdict(Options.from_config(config)))
+
+
+def pixels_of(image: Photo) -> int:
+    """Without decoding it. What is wrong with an image is told when it is read."""
+    if isinstance(image, str | PathLike):
+        with suppress(UserError), open_image(Path(image).expanduser()) as opened:
+            return prod(opened.size)
+    return prod(image.size if isinstance(image, Image.Image) else getattr(image, "shape", ())[:2])
 
 
 def _size(array: np.ndarray) -> Size:

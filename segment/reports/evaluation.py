@@ -79,7 +79,7 @@ def _score(
         return results
 
     sheet, examples = ScoreSheet(dataset.labels, items), Examples(len(items))
-    results = predictor.map(examine, items)
+    results = predictor.map(examine, items, Item.area)
     shown = progress(results, "Scoring", total=len(items), unit="image")
     for position, (measures, example) in enumerate(shown):
         sheet.add(position, measures)

@@ -22,7 +22,7 @@ class Interval(NamedTuple):
 
 
 def miou_interval(images: Tally) -> Interval | None:
-    return _central(_resampled_miou(images, 0)) if len(images.hits) > 1 else None
+    return _central(_resampled_miou(images, 0).clip(0, 1)) if len(images.hits) > 1 else None
 
 
 def difference_interval(variant: Folds, other: Folds) -> Interval | None:
@@ -46,15 +46,20 @@ def _resampled_mean(variant: Folds) -> np.ndarray:
 
 
 def _resampled_miou(images: Tally, fold: int) -> np.ndarray:
-    repeats = _repeats(len(images.hits), fold)
-    return Tally(*(repeats @ counts for counts in images)).miou
+    repeats, widening = _draws(len(images.hits), fold)
+    own = images.total().miou
+    return own + widening * (Tally(*(repeats @ counts for counts in images)).miou - own)
 
 
 @lru_cache(1)
-def _repeats(images: int, fold: int) -> np.ndarray:
-    """How often each draw takes each image."""
+def _draws(images: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each draw takes each image, and by how much its deviation is widened.
+
+    A few images understate their own spread. The widening turns a normal error into Student's t.
+    """
     random = np.random.default_rng([images, fold])
-    return random.multinomial(images, np.full(images, 1 / images), DRAWS).astype(float)
+    repeats = random.multinomial(images, np.full(images, 1 / images), DRAWS).astype(float)
+    return repeats, np.sqrt(images / random.chisquare(max(1, images - 1), DRAWS))
 
 
 def _seed_noise(cells: Folds) -> np.ndarray:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import MappingProxyType
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -62,7 +63,10 @@ def test_the_documented_lines_run_with_onnxruntime_alone(exported, photos, tmp_p
     page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     shutil.copy(exported, "model.onnx")
-    shutil.copy(photos / "0000.jpg", "photo.jpg")
+    noise = np.random.default_rng(0).integers(256, size=(300, 420, 3), dtype=np.uint8)
+    cv2.imwrite(
+        "photo.jpg", cv2.resize(cv2.imread(photos / "0000.jpg"), (420, 300)) // 2 + noise // 2
+    )
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
     assert (names["mask"] == segment.load(exported)("photo.jpg").mask).mean() > 0.999
 

@@ -50,3 +50,10 @@ def test_seed_noise_is_rarely_called_a_difference_and_a_real_gain_is(seeds, gain
         return not low <= 0 <= high
 
     assert least <= np.mean([is_called_different() for _ in range(200)]) <= most
+
+
+@pytest.mark.parametrize("images", [2, 3, 6])
+def test_the_interval_of_a_few_images_is_not_falsely_narrow(images):
+    sets = np.random.default_rng(images).normal(0.5, 0.02, (200, images))
+    intervals = [miou_interval(tally(quality)) for quality in sets]
+    assert 0.88 <= np.mean([low <= 0.5 <= high for low, high in intervals]) <= 0.99

@@ -117,8 +117,8 @@ def _measure(
         pairs = zip(samples, predictor.batch([sample.image for sample in samples]), strict=True)
         return [confusion(sample.mask, found.indices, len(card.labels)) for sample, found in pairs]
 
-    list(predictor.map(matrices, items[: predictor.backend.cores]))
+    list(predictor.map(matrices, items[: predictor.backend.cores], Item.area))
     start = perf_counter()
-    each = predictor.map(matrices, items)
+    each = predictor.map(matrices, items, Item.area)
     matrix = np.asarray(sum(progress(each, f"Scoring {title}", total=len(items))))
     return Measurement(mean_iou(matrix), len(items) / (perf_counter() - start))

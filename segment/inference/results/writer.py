@@ -19,7 +19,7 @@ from segment.core.progress import progress
 from segment.core.tables import write_csv
 from segment.inference.encoding import jpeg, mask_png, probability_png
 from segment.inference.prediction import Prediction
-from segment.inference.predictor import Predictor
+from segment.inference.predictor import Predictor, pixels_of
 from segment.inference.results.inputs import (
     MASKS,
     OVERLAYS,
@@ -94,7 +94,9 @@ class ResultWriter:
         """Each image goes from its file to its results in one lane. A bad one stops no other."""
         outcome = Outcome()
         jobs = self.predictor.map(
-            partial(self._complete, root), map(_Job, names, result_stems(names))
+            partial(self._complete, root),
+            map(_Job, names, result_stems(names)),
+            lambda job: pixels_of(root / job.name),
         )
 
         def areas() -> Iterator[tuple[str, list[int]]]:
