@@ -55,14 +55,15 @@ def calls(model, data):
     first = predictor(photos[0])
     size = predictor.card.preprocessing.network_size(first.mask.shape)
     batch = cv2.resize(first.image, size[::-1])[None]
-    plane = np.zeros(first.mask.shape, np.float32)
+    logits = np.ones((len(first.labels), *first.mask.shape), np.float32)
     return {
         "load": loading,
         "network": least_of_three(lambda: predictor.backend.logits(batch)),
         "call": least_of_three(lambda: predictor(photos[0])),
         "stream": seconds(list, predictor.stream(photos)) / len(photos),
         "probabilities": seconds(lambda: first.probabilities),
-        "softmax": len(first.labels) * least_of_three(lambda: np.exp(plane - plane) / (plane + 1)),
+        "softmax": seconds(lambda: (odds := np.exp(logits)) / odds.sum(0)),
+        "decode": least_of_three(lambda: cv2.imread(photos[0])),
         "validation": len(predictor.card.data["val"].split()),
     }
 

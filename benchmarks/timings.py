@@ -29,7 +29,7 @@ def floors(*arguments):
 
 
 def report(work, model, name, seconds, floor):
-    print_row(work, model, name, f"{seconds:.2f}", f"{floor:.2f}", f"{seconds / floor:.1f}x")
+    print_row(work, model, name, f"{seconds:.3f}", f"{floor:.3f}", f"{seconds / floor:.1f}x")
 
 
 def time_data_commands(name, data, files, folder):
@@ -58,7 +58,7 @@ def time_model(model, name, data, files, folder, int8):
     timed("predict", "predict", engine + predicting + network, f"checkpoint={run}", photos)
     report("segment.load", model, name, calls["load"], engine)
     one = files["photos"] / count + calls["network"]
-    report("predictor(photo)", model, name, calls["call"], one)
+    report("predictor(photo)", model, name, calls["call"], calls["decode"] + calls["network"])
     report("predictor.stream, a photo", model, name, calls["stream"], one)
     report(".probabilities", model, name, calls["probabilities"], calls["softmax"])
     if int8:

@@ -4,7 +4,7 @@ import csv
 import io
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,6 @@ from segment.core.labels import VOID, Labels
 from segment.core.progress import progress
 from segment.data.audit.copies import COPY_MARK
 from segment.data.dataset import Dataset, Entry, Sample
-from segment.data.remembered import THREADS
 
 WRITES = ("images", "masks", "classes.csv", "train.txt", "val.txt")
 
@@ -65,11 +64,8 @@ def write_augmented(
         _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)
 
     for title, work, count in (("Augmenting", multiply, len(train)), ("Copying", keep, len(val))):
-        pool = ThreadPoolExecutor(THREADS)
-        try:
-            list(progress(pool.map(work, range(count)), title, total=count, unit="pair"))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with dataset.mapping() as map_items:
+            list(progress(map_items(work, range(count)), title, total=count, unit="pair"))
 
 
 def _flat(entry: Entry) -> str:
@@ -103,16 +99,22 @@ def _write_photo(stem: Path, image: np.ndarray, jpeg: bool) -> None:
 
 
 def _write_mask(path: Path, mask: np.ndarray, labels: Labels) -> None:
-    """In the user's own ids: a palette PNG, or 16 bits where they leave no room for void."""
+    ids, palette = _mask_tables(labels)
+    image = Image.fromarray(ids[mask])
+    if palette:
+        image.putpalette(palette)
+    with atomic(path) as scratch:
+        image.save(scratch)
+
+
+@cache
+def _mask_tables(labels: Labels) -> tuple[np.ndarray, bytes | None]:
+    """The user's id of each class index, and a palette unless the ids need 16 bits for void."""
     dtype = np.uint8 if max(labels.ids) < VOID else np.uint16
     ids = np.full(VOID + 1, np.iinfo(dtype).max, dtype)
     ids[: len(labels)] = labels.ids
-    image = Image.fromarray(ids[mask])
-    if dtype is np.uint8:
-        palette = np.zeros((VOID + 1, 3), np.uint8)
-        palette[[*labels.ids, VOID]] = Labels.of(labels.names).palette()[
-            [*range(len(labels)), VOID]
-        ]
-        image.putpalette(palette.tobytes())
-    with atomic(path) as scratch:
-        image.save(scratch)
+    if dtype is np.uint16:
+        return ids, None
+    palette = np.zeros((VOID + 1, 3), np.uint8)
+    palette[[*labels.ids, VOID]] = Labels.of(labels.names).palette()[[*range(len(labels)), VOID]]
+    return ids, palette.tobytes()

@@ -1,7 +1,7 @@
 """A data set as the rest of the program sees it, whatever its layout on disk."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod, sqrt
@@ -24,9 +24,9 @@ from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
 from segment.data.record import Record, Trace
-from segment.data.remembered import THREADS
 from segment.data.settings import Settings
 from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
+from segment.data.threads import map_for
 
 MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
@@ -116,6 +116,10 @@ class Dataset:
         """Those of training and validation, each once."""
         return list(dict.fromkeys(self.sides["train"] + self.sides["val"]))
 
+    def mapping(self) -> AbstractContextManager[Callable[..., Iterator[Any]]]:
+        """A `map` for work that reads the items."""
+        return map_for([entry.pair.photo for entry in self.entries.values()])
+
     def read(self, item: Item, size: Size | None = None) -> Sample:
         """At its own size, or resized to `size`, for which a large JPEG is decoded only in part."""
         entry, size = self.entries[item.name], size or item.size
@@ -143,8 +147,8 @@ class Dataset:
             scale = min(1, _MEASURED_SIDE / sqrt(prod(item.size)))
             return self.read_mask(item, snap((item.size[0] * scale, item.size[1] * scale), 1))
 
-        with ThreadPoolExecutor(THREADS) as pool:
-            return dict(zip(chosen, pool.map(read, chosen), strict=True))
+        with self.mapping() as map_items:
+            return dict(zip(chosen, map_items(read, chosen), strict=True))
 
     def pixels(self, split: str) -> np.ndarray:
         """How many pixels each class has in `split`."""

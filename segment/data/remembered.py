@@ -1,11 +1,10 @@
-"""Work on many files: done in parallel, and remembered until the files change."""
+"""Work on many files, remembered until the files change."""
 
 import hashlib
 import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +15,6 @@ from segment.core.progress import progress
 
 Job = TypeVar("Job")
 
-THREADS = min(8, os.cpu_count() or 1)
 _VERSION = 2
 """Raise this when a remembered function's results change."""
 _CHUNK = 64
@@ -35,6 +33,7 @@ def remembered(
     work: Callable[[Job], Any],
     jobs: Sequence[Job],
     key: Callable[[Job], object],
+    map_jobs: Callable[..., Iterator[Any]] = map,
     *,
     root: Path,
     title: str,
@@ -49,14 +48,14 @@ def remembered(
 
     bar = progress(None, title, total=len(jobs), unit="file")
     store = _open_store(cache_folder("audits", f"{digest(str(root), title, _VERSION)}.sqlite"))
-    with closing(store), bar, ThreadPoolExecutor(THREADS) as pool:
+    with closing(store), bar:
         for start in range(0, len(jobs), _CHUNK):
             chunk = jobs[start : start + _CHUNK]
             keys = [hashlib.sha256(repr(key(job)).encode()).digest()[:16] for job in chunk]
             known = _recall(store, keys)
             missing = {k: job for k, job in zip(keys, chunk, strict=True) if k not in known}
             fresh = {}
-            for name, result in zip(missing, pool.map(attempt, missing.values()), strict=True):
+            for name, result in zip(missing, map_jobs(attempt, missing.values()), strict=True):
                 fresh[name] = result
                 bar.update()
             _keep(store, [row for row in fresh.items() if isinstance(row[1], str)])

@@ -40,7 +40,7 @@ class Prediction:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """HxWxC float32, in the order of `labels.names`."""
-        odds = np.stack(list(self._planes()))
+        odds = np.fromiter(self._planes(), (np.float32, self.indices.shape), len(self.labels))
         odds -= odds.max(0)
         odds /= np.exp(odds, out=odds).sum(0)
         return np.moveaxis(odds, 0, -1)
@@ -95,8 +95,8 @@ class Prediction:
 
     def _planes(self) -> Iterator[np.ndarray]:
         """Each class's logits at the image's size."""
-        for index in range(len(self.labels)):
-            yield resize_logits(self.logits[..., index, None], self.indices.shape)[..., 0]
+        for plane in np.moveaxis(self.logits, 2, 0).copy():
+            yield resize_logits(plane[..., None], self.indices.shape)[..., 0]
 
     def _present(self) -> list[tuple[str, tuple[int, int, int], float]]:
         """Name, colour and share of the classes in the image, largest first."""

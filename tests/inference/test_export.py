@@ -64,9 +64,8 @@ def test_the_documented_lines_run_with_onnxruntime_alone(exported, photos, tmp_p
     monkeypatch.chdir(tmp_path)
     shutil.copy(exported, "model.onnx")
     noise = np.random.default_rng(0).integers(256, size=(300, 420, 3), dtype=np.uint8)
-    cv2.imwrite(
-        "photo.jpg", cv2.resize(cv2.imread(photos / "0000.jpg"), (420, 300)) // 2 + noise // 2
-    )
+    photo = cv2.resize(cv2.imread(photos / "0000.jpg"), (420, 300))
+    cv2.imwrite("photo.jpg", photo // 2 + noise // 2)
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
     assert (names["mask"] == segment.load(exported)("photo.jpg").mask).mean() > 0.999
 

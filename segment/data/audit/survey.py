@@ -20,6 +20,7 @@ from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.layouts import Pair
 from segment.data.remembered import remembered, stamp
 from segment.data.settings import Settings
+from segment.data.threads import map_for
 
 NEAR_BLACK, NEAR_WHITE = 24, 231
 """Compression and ringing keep a two-class mask's flat regions outside these levels."""
@@ -59,8 +60,10 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
         return stamp(pair.photo), stamp(pair.mask), reader, _code_stamp(pair.read), settings.exif
 
     work = partial(_facts, exif=settings.exif)
-    for result in remembered(work, pairs, key, root=settings.root, title="Checking the data"):
-        yield result if isinstance(result, UserError) else Facts.from_json(result)
+    with map_for([pair.photo for pair in pairs]) as map_jobs:
+        title = "Checking the data"
+        for result in remembered(work, pairs, key, map_jobs, root=settings.root, title=title):
+            yield result if isinstance(result, UserError) else Facts.from_json(result)
 
 
 def load_mask(pair: Pair, exif: bool) -> Mask:

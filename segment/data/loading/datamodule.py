@@ -5,7 +5,6 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
@@ -48,15 +47,15 @@ class SegmentationData(LightningDataModule):
         self.position = Position()
 
     def preload(self, seconds: float) -> None:
-        """Decode on every core what fits in memory and in `seconds`; forked workers share it."""
+        """Decode what fits in memory and in `seconds`; forked workers share it."""
         items, deadline = self.views.dataset.splits["train"], perf_counter() + seconds
 
         def load(item: Item) -> None:
             if self.views.memory.room and perf_counter() < deadline:
                 self.views.source(item)
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(progress(pool.map(load, items), "Decoding", total=len(items), unit="image"))
+        with self.views.dataset.mapping() as map_items:
+            list(progress(map_items(load, items), "Decoding", total=len(items), unit="image"))
 
     def setup(self, stage: str) -> None:
         if not self.views.memory.entries and not self.features:  # as in a rank that got a copy
