@@ -25,9 +25,15 @@ def many_images(folder, count):
     data, run = shapes(folder / "data", count, (48, 48)), folder / "run"
     keys = (f"data.root={data}", "data.batch_size=32", "data.cache_gb=0.001", f"output={run}")
     report(f"train, {count:,} images", segment("train", *SMALL, *keys))
-    for command, key in (("evaluate", "split=all"), ("predict", f"input={data}/images")):
-        cost = segment(command, f"checkpoint={run}", key, f"output={folder / command}")
-        report(f"{command}, {count:,} images", cost)
+    segment("export", f"checkpoint={run}", f"output={folder}/onnx")
+    photos = (f"input={data}/images", "areas=true")
+    for work, (command, model, *keys) in {
+        "evaluate": ("evaluate", run, "split=all"),
+        "predict": ("predict", run, *photos),
+        "predict from ONNX": ("predict", folder / "onnx", *photos),
+    }.items():
+        cost = segment(command, f"checkpoint={model}", *keys, f"output={folder / work}")
+        report(f"{work}, {count:,} images", cost)
 
 
 def one_large_image(folder):

@@ -1,5 +1,7 @@
 """Running a command: compose its config, and call it."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from segment.cli.arguments import Arguments
 from segment.cli.mistakes import exit_on_mistake, explained
+from segment.cli.outside_code import outside_code
 from segment.cli.overrides import key_of, quote
 from segment.core.configs import dotted
 from segment.core.installation import CONF
@@ -59,7 +62,7 @@ def compose(
     """The config that `python -m segment.COMMAND OVERRIDES` would get."""
     quoted = [quote(override) for override in overrides]
     show_log()
-    with explained(quoted, partial(_keys, command, config_dir)):
+    with explained(partial(_keys, command, config_dir, quoted)):
         config = _compose(command, quoted, config_dir)
         return Invocation.of(config, config.hydra)
 
@@ -71,16 +74,20 @@ def run(
 
     def job(config: DictConfig) -> Any:
         show_log()
-        with exit_on_mistake(), explained([], keys):  # or Hydra adds a banner of its own
-            return task(Invocation.of(config, HydraConfig.get()))
+        with exit_on_mistake(), explained():  # or Hydra adds a banner of its own
+            invocation = Invocation.of(config, HydraConfig.get())
+            if not (invocation.config.get("trust") or outside_code(invocation.config)):
+                # Spares half a second of collecting on the way out. Others' code may need that to
+                # close its files.
+                atexit.register(gc.freeze)
+            return task(invocation)
 
     tune_process()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     with exit_on_mistake():
         arguments = arguments or Arguments.of(command)
         quoted = [quote(override, sweep=arguments.sweep) for override in arguments.overrides]
-        keys = partial(_keys, command, arguments.config_dir)
-        with explained(quoted, keys):
+        with explained(partial(_keys, command, arguments.config_dir, quoted)):
             if arguments.help:
                 print(_help(command, quoted, arguments.config_dir))
             else:
@@ -95,9 +102,12 @@ def _compose(command: str, overrides: list[str], config_dir: Path | str | None) 
         return hydra.compose(command, [*overrides, searching], return_hydra_config=True)
 
 
-def _keys(command: str, config_dir: Path | str | None, overrides: list[str]) -> list[str]:
+def _keys(
+    command: str, config_dir: Path | str | None, overrides: list[str], unknown: str
+) -> list[str]:
     """The keys that there are under the config groups' options among `overrides`."""
-    config = _compose(command, _options_among(overrides, config_dir), config_dir)
+    others = [override for override in overrides if key_of(override) != unknown]
+    config = _compose(command, _options_among(others, config_dir), config_dir)
     return [key for key, _ in dotted(_plain(config, required=False))]
 
 

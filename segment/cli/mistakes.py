@@ -9,7 +9,6 @@ from pathlib import Path
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from segment.cli.overrides import key_of
 from segment.core.errors import UserError, choices
 
 
@@ -26,8 +25,8 @@ def exit_on_mistake() -> Iterator[None]:
 
 
 @contextmanager
-def explained(overrides: list[str], keys: Callable[[list[str]], list[str]]) -> Iterator[None]:
-    """`keys` gives the dotted keys that are valid under some overrides."""
+def explained(keys: Callable[[str], list[str]] = lambda _: []) -> Iterator[None]:
+    """`keys` gives the dotted keys that could have stood in place of an unknown one."""
     try:
         yield
     except MissingMandatoryValue as error:
@@ -37,8 +36,7 @@ def explained(overrides: list[str], keys: Callable[[list[str]], list[str]]) -> I
         raise UserError(_unknown_option(group, name, error.options or ())) from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not override '(.+?)'", str(error)):
-            valid = keys([override for override in overrides if key_of(override) != unknown[1]])
-            raise UserError(_unknown_key(unknown[1], valid)) from error
+            raise UserError(_unknown_key(unknown[1], keys(unknown[1]))) from error
         raise UserError(str(error).strip() or str(error.__cause__)) from error
 
 

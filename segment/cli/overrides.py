@@ -52,14 +52,14 @@ def quote(override: str, *, sweep: bool = False) -> str:
 
 
 def _typed(text: Any) -> Any:
-    """Only plain integers and null: by YAML's own rules a class called `no` would be False."""
+    """As Hydra types a word. By YAML's own rules a class called `no` would be False."""
     if isinstance(text, list):
         return list(map(_typed, text))
     if isinstance(text, dict):
         return {_typed(key): _typed(item) for key, item in text.items()}
-    if text in (None, "null"):
-        return None
-    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]*", text) else text
+    if text is None or not re.fullmatch(r"[\w.+-]+", text, re.ASCII):
+        return text
+    return OverridesParser.create().parse_override(f"key={text}").value()
 
 
 def _parses(override: str) -> bool:

@@ -36,7 +36,7 @@ def sweep(arguments: Arguments) -> None:
 
     typed = arguments.overrides
     _check(typed)
-    with explained([], list):
+    with explained():
         parsed = OverridesParser.create().parse_overrides([quote(o, sweep=True) for o in typed])
     fixed = {o.key_or_group: o.value() for o in parsed if not o.is_sweep_override()}
     output = str(fixed["output"]) if fixed.get("output") else None

@@ -7,7 +7,9 @@ from typing import Any
 
 from segment.cli import training_config
 from segment.cli.command import Invocation
+from segment.cli.outside_code import outside_code
 from segment.cli.overrides import key_of
+from segment.core.errors import UserError
 from segment.core.files import read_json
 from segment.core.process import tune_process
 from segment.core.progress import waiting
@@ -31,13 +33,16 @@ def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
 
     with waiting("Starting"):
         from segment.reports.evaluation import summary
+        from segment.training.job import OtherNetwork
         from segment.training.run import run as run_training
 
     try:
         folder = run_training(config, about)
+    except OtherNetwork as other:
+        raise UserError(f"{other} Give {training_config.keys_for(other.network)}.") from other
     except Interrupted as stop:
         for folder in stop.args:  # only the first rank knows it
-            trust = " trust=true" * training_config.names_outside_code(config)
+            trust = " trust=true" * bool(outside_code(config))
             resume = shlex.quote(f"resume={folder}")
             print(f"Stopped. To continue: python -m segment.train {resume}{trust}", file=sys.stderr)
         raise KeyboardInterrupt from None

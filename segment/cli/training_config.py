@@ -1,5 +1,6 @@
 """Settling and checking a training config, before anything slow is imported."""
 
+import shlex
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 import yaml
 
 from segment.cli.command import Invocation
-from segment.cli.overrides import key_of
+from segment.cli.outside_code import outside_code
+from segment.cli.overrides import key_of, literal
 from segment.core.errors import UserError, require, require_choice, require_number
 from segment.core.installation import CONF
 
@@ -69,7 +71,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    outside = _targets(config) - _built_in_targets()
+    outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,
         f"{file} names code outside segment ({', '.join(sorted(outside))}), and resuming would "
@@ -124,17 +126,14 @@ def check(config: Mapping[str, Any]) -> None:
         raise UserError(f"Use {TRAINER_KEYS_TAKEN[key]}= in place of trainer.{key}=.")
 
 
-def names_outside_code(config: Mapping[str, Any]) -> bool:
-    return not _targets(config) <= _built_in_targets()
-
-
-def _targets(node: Any) -> set[str]:
-    if not isinstance(node, dict):
-        return set()
-    own = {str(node["_target_"])} if "_target_" in node else set()
-    return own.union(*map(_targets, node.values()))
-
-
-def _built_in_targets() -> set[str]:
-    files = CONF.glob("*/*.yaml")
-    return set().union(*(_targets(yaml.safe_load(file.read_bytes())) for file in files))
+def keys_for(network: dict[str, Any]) -> str:
+    """What to type for `network`: the option that is most like it, and the keys that differ."""
+    ways = []
+    for file in sorted(CONF.glob("model/*.yaml")):
+        option = yaml.safe_load(file.read_bytes())
+        if option.get("_target_") == network["_target_"]:
+            differing = [key for key in network if option.get(key) != network[key]]
+            keys = [f"model.{key}={literal(network[key])}".replace("'", "") for key in differing]
+            ways.append([f"model={file.stem}", *keys])
+    best = min(ways, key=len, default=None)
+    return shlex.join(best) if best else f"the model= of {network}"

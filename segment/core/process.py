@@ -1,6 +1,5 @@
 """What a command sets for its whole process: the log, threads and memory."""
 
-import atexit
 import ctypes
 import gc
 import logging
@@ -43,10 +42,7 @@ def unless_loaded(module: str) -> Iterator[None]:
 
 def tune_process() -> None:
     """Call it before torch is imported."""
-    # Importing torch makes a million lasting objects. The collector would search them again and
-    # again, and once more on the way out: a second of each command.
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(10_000)  # or it searches torch's million objects again and again as they load
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its tips are on settings of ours
     # Beside another busy program, OpenMP's threads would spin for each other on one core.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")

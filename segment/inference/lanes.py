@@ -19,8 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_LANES = 8  # past this, lanes wait for the interpreter lock and only cost memory
-MAX_PIXELS = 150_000_000
-"""In flight at once, at about 12 bytes each. A larger image goes alone."""
+PIXELS_IN_FLIGHT = 150_000_000
+"""Each takes about 12 bytes. A larger image goes alone."""
 _thread = threading.local()
 
 
@@ -51,7 +51,8 @@ def in_lanes(
         for item in items:
             own = pixels(item)
             while pending and (
-                len(pending) > 2 * lanes or own + sum(held for _, held in pending) > MAX_PIXELS
+                len(pending) > 2 * lanes
+                or own + sum(held for _, held in pending) > PIXELS_IN_FLIGHT
             ):
                 yield pending.popleft()[0].result()
             pending.append((pool.submit(work, item), own))

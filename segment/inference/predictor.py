@@ -176,16 +176,16 @@ def load_predictor(
         from segment.inference.onnx_backend import open_export
 
         return Predictor(*open_export(file, str(device), precision), checked)
-    with waiting("Loading the model"):
-        from segment.inference.torch_backend import open_checkpoint
+    from segment.inference.torch_backend import open_checkpoint
 
-        return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
+    return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
 
 
 def predictor_from(config: Mapping[str, Any]) -> Predictor:
     """The predictor that the keys of conf/inference.yaml describe."""
     keys = {key: config[key] for key in ("trust", "device", "precision")}
-    return load_predictor(config["checkpoint"], **keys, **asdict(Options.from_config(config)))
+    with waiting("Loading the model"):
+        return load_predictor(config["checkpoint"], **keys, **asdict(Options.from_config(config)))
 
 
 def pixels_of(image: Photo) -> int:

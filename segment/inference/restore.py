@@ -1,5 +1,6 @@
 """From logits at the network's resolution back to the image, as `F.interpolate` would do it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -11,8 +12,8 @@ _OPENCV_CHANNELS = 128
 _BAND_PIXELS = 2**20
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 _CONTESTED = 255
-_LEAST_AGREED = 0.75
-"""Picking pixels out costs about four times what resizing them in rows does."""
+_LEAST_AGREED, _LEAST_ROW_VALUES = 0.7, 2048
+"""Picking pixels out costs three times what whole rows do, if those are long enough for a loop."""
 
 
 def resize_logits(logits: np.ndarray, size: Size) -> np.ndarray:
@@ -49,8 +50,8 @@ def restore(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
     cells = np.where(agreed, coarse, np.uint8(_CONTESTED))
     rows, columns = _Taps.of(logits.shape[0], size[0]), _Taps.of(logits.shape[1], size[1])
     logits = np.ascontiguousarray(logits)
-    if np.count_nonzero(agreed) < agreed.size * _LEAST_AGREED:
-        return _every_pixel(logits, rows, size, margin)
+    if agreed.mean() < _LEAST_AGREED and size[1] * logits.shape[2] >= _LEAST_ROW_VALUES:
+        return _row_by_row(logits, rows, columns, margin)
     indices = cells.take(columns.before, axis=1).take(rows.before, axis=0)
 
     pixels = indices.reshape(-1)
@@ -82,13 +83,16 @@ class _Taps(NamedTuple):
         return _Taps(self.before[pixels], self.after[pixels], self.weight[pixels, None])
 
 
-def _every_pixel(logits: np.ndarray, rows: _Taps, size: Size, margin: float) -> np.ndarray:
-    indices = np.empty(size, np.uint8)
-    step = max(1, 4 * _CHUNK_VALUES // (size[1] * logits.shape[2]))
-    for top in range(0, size[0], step):
-        y = rows.at(np.arange(top, min(top + step, size[0])))
-        band = _mix(logits[y.before], logits[y.after], y.weight[..., None])
-        indices[top : top + step] = winners(resize_logits(band, (len(band), size[1])), margin)
+def _row_by_row(logits: np.ndarray, rows: _Taps, columns: _Taps, margin: float) -> np.ndarray:
+    @lru_cache(2)
+    def widened(row: int) -> np.ndarray:
+        left, right = (logits[row].take(side, axis=0) for side in (columns.before, columns.after))
+        return _mix(left, right, columns.weight[:, None])
+
+    indices = np.empty((len(rows.before), len(columns.before)), np.uint8)
+    for y, (above, below, weight) in enumerate(zip(*(t.tolist() for t in rows), strict=True)):
+        mixed = cv2.addWeighted(widened(above), 1 - weight, widened(below), weight, 0)
+        indices[y] = winners(mixed, margin)
     return indices
 
 

@@ -6,6 +6,7 @@ input sides should divide by), `backbone` (what `model.weights` fills), `trainin
 that may differ from the run of `init_from`), and the methods below.
 """
 
+import sys
 import traceback
 from copy import deepcopy
 from typing import Protocol, Self, runtime_checkable
@@ -92,15 +93,17 @@ class Segmenter(nn.Module):
 
 
 @torch.no_grad()
-def try_out(model: Segmenter, classes: int, size: tuple[int, int]) -> None:
+def try_out(model: Segmenter, classes: int, size: tuple[int, int], device: torch.device) -> None:
     """Refuse a network that breaks the contract now, and not from deep inside the trainer."""
     said = f"{type(model.network).__name__}, on 2x3x{size[0]}x{size[1]} images,"
+    blank = torch.zeros((2, *size, 3), dtype=torch.uint8, device=device)
     try:
-        logits = deepcopy(model).eval()(torch.zeros((2, *size, 3), dtype=torch.uint8))
+        logits = deepcopy(model).eval().to(device)(blank)
     except Exception as error:  # the user's code may raise any
+        source = getattr(sys.modules.get(type(model.network).__module__), "__file__", None)
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if "site-packages" not in frame.filename][-1]
-        place = "" if own.filename == __file__ else f" at {own.filename}, line {own.lineno}"
+        lines = [frame.lineno for frame in frames if frame.filename == source]
+        place = f" at {source}, line {lines[-1]}" if lines else ""
         raise UserError(f"{said} fails{place}: {error!r}") from error
     given = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
     require(

@@ -1,19 +1,16 @@
 """From a config to all that a trainer needs: data, network, model card and cached features."""
 
 import logging
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
 from segment.core.card import ModelCard
 from segment.core.configs import build
-from segment.core.errors import require
+from segment.core.errors import UserError, require
 from segment.core.files import write_text
-from segment.core.installation import CONF
 from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.data.dataset import Dataset
 from segment.data.loading.caches import MemoryCache
@@ -26,13 +23,18 @@ from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, network_of
 from segment.models.devices import pick_device, pick_dtype
 from segment.models.segmenter import Segmenter, try_out
 from segment.models.weights import load_earlier, load_pretrained
-from segment.reports.pages import setting
 from segment.training.caching import fill_caches
 from segment.training.losses import CombinedLoss
 from segment.training.module import Objective, SegmentationModule
 from segment.training.record import CARD_FILE, RunRecord, versions
 
 log = logging.getLogger(__name__)
+
+
+class OtherNetwork(UserError):
+    def __init__(self, checkpoint: str, network: dict[str, Any]) -> None:
+        super().__init__(f"init_from={checkpoint} holds another network.")
+        self.network = network
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def _start(config: dict[str, Any], folder: Path) -> tuple[Segmenter, ModelCard, 
         {"precision": config["precision"], "seed": config["seed"], "versions": versions()},
     )
     if card.network["_target_"] not in BUILT_IN_NETWORKS:
-        try_out(model, len(card.labels), card.preprocessing.size)
+        try_out(model, len(card.labels), card.preprocessing.size, first_device(config["trainer"]))
     write_text(folder / CARD_FILE, card.to_json())
     dataset.write_lists(folder)
     return model, card, dataset
@@ -136,25 +138,9 @@ def _initial_model(
         content, card = earlier
         free = getattr(model.network, "training_arguments", ())
         shaping = (card.network.keys() | network.keys()).difference(free)
-        require(
-            all(card.network.get(key) == network.get(key) for key in shaping),
-            f"init_from={config['init_from']} holds another network. "
-            f"Give {_keys_for(card.network)}.",
-        )
+        if any(card.network.get(key) != network.get(key) for key in shaping):
+            raise OtherNetwork(config["init_from"], card.network)
         load_earlier(model, dataset.labels, model_state(content), card.labels)
     elif config["model"]["weights"] is not None:
         load_pretrained(model.network, config["model"]["weights"])
     return model
-
-
-def _keys_for(network: dict[str, Any]) -> str:
-    """What to type for `network`: the option that is most like it, and the keys that differ."""
-    ways = []
-    for file in sorted(CONF.glob("model/*.yaml")):
-        option = yaml.safe_load(file.read_bytes())
-        if option.get("_target_") == network["_target_"]:
-            differing = [key for key in network if option.get(key) != network[key]]
-            keys = [f"model.{key}={setting(network[key])}" for key in differing]
-            ways.append([f"model={file.stem}", *keys])
-    best = min(ways, key=len, default=None)
-    return shlex.join(best) if best else f"the model= of {network}"

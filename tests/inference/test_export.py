@@ -19,7 +19,7 @@ from segment.core.errors import UserError
 from segment.core.files import read_json
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
-from segment.data.dataset import Sample
+from segment.data.dataset import Item, Sample
 from segment.inference.export.conversion import to_onnx
 from segment.inference.export.int8 import quantize
 from segment.inference.export.verification import write_verified
@@ -141,7 +141,7 @@ def fragile():
 class BrightestChannel:
     """Data that a network of `passing_on` layers gets right."""
 
-    splits = MappingProxyType({"train": range(4), "val": range(4)})
+    splits = MappingProxyType(dict.fromkeys(("train", "val"), (Item("", (32, 32), "", ""),) * 4))
     mask = np.random.default_rng(0).integers(3, size=(32, 32), dtype=np.uint8)
 
     def read(self, item):

@@ -189,7 +189,7 @@ def test_a_prediction_shows_itself_with_a_legend(tmp_path):
 
 
 def test_large_images_are_not_all_in_flight_at_once(monkeypatch):
-    monkeypatch.setattr("segment.inference.lanes.MAX_PIXELS", 1000)
+    monkeypatch.setattr("segment.inference.lanes.PIXELS_IN_FLIGHT", 1000)
     backend = Formula()
     for done, _ in enumerate(predictor(backend, "scale").stream([noise(20, 30)] * 9), 1):
         assert len(backend.shapes) == done

@@ -12,6 +12,7 @@ from segment.core.files import digest
         ("data.root=2024", "2024"),
         ("data.classes=[背景,potted plant,tv/monitor]", ["背景", "potted plant", "tv/monitor"]),
         ("data.classes=[no,größe,010,3:4]", ["no", "größe", "010", "3:4"]),
+        ("data.layout={a:größe,b:0.5,c:false}", {"a": "größe", "b": 0.5, "c": False}),
         ("data.classes={1:sky,5:狗}", {1: "sky", 5: "狗"}),
         ("data.map={猫:狗,7:void}", {"猫": "狗", 7: "void"}),
         ("data.map={猫: 狗, 7: void}", {"猫": "狗", 7: "void"}),

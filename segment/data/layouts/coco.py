@@ -92,8 +92,8 @@ def _shapes_by_image(content: Any, file: File, findings: Findings) -> dict[str, 
     if len(known) < len(content["images"]):
         raise ValueError("two images have one id")
     shapes = defaultdict(list)
-    boxes, strays, crowds = [], [], []
-    outlined = {int(a["category_id"]) for a in content["annotations"] if not _is_flagged(a)}
+    boxes, strays, crowds, brushed = (list[str]() for _ in range(4))
+    all_flagged = all(map(_is_flagged, content["annotations"]))
     for annotation in content["annotations"]:
         image, category = str(annotation["image_id"]), int(annotation["category_id"])
         if category not in labels:
@@ -105,13 +105,15 @@ def _shapes_by_image(content: Any, file: File, findings: Findings) -> dict[str, 
             boxes.append(where)
         else:
             # Some tools flag every mask that they store as run lengths. CVAT, which adds
-            # `attributes`, does. And a real crowd stands beside single objects of its class.
-            meant = category in outlined and "attributes" not in annotation
-            crowd = _is_flagged(annotation) and meant
-            crowds += [where] * crowd
-            label = IGNORE_LABEL if crowd else labels[category]
+            # `attributes`, is one.
+            flagged = _is_flagged(annotation)
+            meant = not (all_flagged or "attributes" in annotation)
+            if flagged:
+                (crowds if meant else brushed).append(where)
+            label = IGNORE_LABEL if flagged and meant else labels[category]
             shapes[image].append((label, annotation["segmentation"]))
     findings.warn("These annotations are crowds (iscrowd), so their pixels are void.", crowds)
+    findings.warn("These are flagged iscrowd as brush masks are, and keep their class.", brushed)
     findings.warn("These annotations have no outline, only a box, and are not drawn.", boxes)
     findings.warn("These annotations belong to no image, and are not drawn.", strays)
     return shapes

@@ -24,7 +24,7 @@ Twins = tuple[int, int]
 
 def augmentation_for(dataset: Dataset | None, settings: Mapping[str, Any]) -> Augmentation:
     """The `augment` config, with `horizontal_flip=auto` settled."""
-    if settings["horizontal_flip"] != "auto":
+    if settings.get("horizontal_flip") != "auto":
         return Augmentation(**settings)
     twins = dataset and _twins(dataset)
     if twins:

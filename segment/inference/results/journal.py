@@ -70,9 +70,8 @@ class Journal:
         rows = self._run("SELECT pixels FROM areas WHERE source=?", source)
         return json.loads(rows[0][0]) if rows else None
 
-    def keep_settings(self, kinds: list[str], settings: str) -> None:
-        for name in kinds:
-            self._run("INSERT OR REPLACE INTO kinds VALUES (?,?)", name, settings)
+    def keep_settings(self, kind: str, settings: str) -> None:
+        self._run("INSERT OR REPLACE INTO kinds VALUES (?,?)", kind, settings)
 
     def settings(self) -> dict[str, str]:
         """What each kind of result was last made with."""

@@ -74,14 +74,17 @@ class ResultWriter:
 
     def require_one_model(self) -> None:
         """New masks must not come to stand beside what another model made of the same images."""
-        for name, settings in self.journal.settings().items():
+        earlier = self.journal.settings()
+        for name, settings in earlier.items():
             path = self.journal.folder / name
             require(
                 name in self.wanted.writes() or settings == self.settings or not path.exists(),
                 f"{path} is from another model or other options, and would not match the masks. "
                 f"Renew it with {path.stem}=true, remove it, or choose another output=.",
             )
-        self.journal.keep_settings(self.wanted.writes(), self.settings)
+        for name in self.wanted.writes():  # until the last image, what is renewed is of neither
+            same = earlier.get(name, self.settings) == self.settings
+            self.journal.keep_settings(name, self.settings if same else "mixed")
 
     def remove_partial_files(self) -> None:
         """Only our own: other commands may be writing elsewhere under the folder."""
@@ -111,6 +114,8 @@ class ResultWriter:
 
         with closing(jobs):  # no lane may outlive the journal
             self._tabulate("image", areas(), self.settings)
+        for name in self.wanted.writes():
+            self.journal.keep_settings(name, self.settings)
         return outcome
 
     def video(self, path: Path) -> Outcome:
