@@ -120,7 +120,7 @@ class Head(nn.Module):
 
 
 def _resampled(table: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bicubic, from hxwxC. ONNX Runtime takes a tenth of the time over two small products."""
+    """Bicubic, from hxwxC, as two small products: ONNX Runtime is slow at a cubic resize."""
     with torch.autocast(table.device.type, enabled=False):
         for side in size:
             known = table.shape[0]
