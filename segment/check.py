@@ -12,6 +12,7 @@ def check(invocation: Invocation) -> Path:
     from segment.reports.check import WRITES, write_check
 
     config = invocation.config
+    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
     result = audit(config["data"])
     augmentation = augmentation_for(result.dataset, config["augment"])
     with claim(config["output"], "check", WRITES) as folder:

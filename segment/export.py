@@ -14,7 +14,7 @@ from segment.core.errors import UserError, require, require_choice, require_numb
 from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.images import list_images, read_photo
-from segment.core.model_files import find_model
+from segment.core.model_files import EXPORT_FILE, find_model
 from segment.core.outputs import claim
 from segment.core.progress import waiting
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("segment")
 
-MODEL = "model.onnx"
 CHECKED_PHOTOS = 3
 
 
@@ -45,24 +44,24 @@ def export(invocation: Invocation) -> Path:
 
         segmenter, card = load_model(checkpoint, trust=config["trust"])
     dataset = _dataset(invocation, card)
-    with claim(config["output"], "export", [MODEL]) as folder, TemporaryDirectory() as name:
-        scratch = Path(name)
+    with claim(config["output"], "export", [EXPORT_FILE]) as folder, TemporaryDirectory() as name:
+        scratch, exported = Path(name), folder / EXPORT_FILE
         if dataset:
             items = evenly(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
             photos = [dataset.read(item).image for item in items]
         else:
             photos = _generated_photos(scratch)
-        file, replaces = scratch / "float.onnx", (folder / MODEL).exists()
+        file, replaces = scratch / "float.onnx", exported.exists()
         with waiting("Converting to ONNX, which takes 10 to 30 seconds"):
             report = [write_verified(file, segmenter, card, photos)]
         if dataset and config["int8"]:
             source, file = file, scratch / "int8.onnx"
             report.append(str(quantize(source, file, card, dataset, config["max_loss"])))
-        with atomic(folder / MODEL) as target:
+        with atomic(exported) as target:
             shutil.copyfile(file, target)
     print(*report, sep="\n")
-    size = f"{(folder / MODEL).stat().st_size / 1e6:.1f} MB"
-    print(f"Wrote {folder / MODEL} ({size}){', in place of the earlier export' * replaces}.")
+    size = f"{exported.stat().st_size / 1e6:.1f} MB"
+    print(f"Wrote {exported} ({size}){', in place of the earlier export' * replaces}.")
     return folder
 
 

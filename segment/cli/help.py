@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from tabulate import tabulate
 
-from segment.cli.overrides import literal
+from segment.cli.overrides import as_typed
 from segment.core.configs import dotted
 from segment.core.installation import CONF, DOCS
 
@@ -58,7 +58,7 @@ def _options(group: str, taken: str | None, folders: Sequence[Path]) -> str:
 
 
 def _shown(value: Any) -> str:
-    text = "(required)" if value == "???" else literal(value).replace("'", "")
+    text = "(required)" if value == "???" else as_typed(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
 
 

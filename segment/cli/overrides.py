@@ -78,3 +78,8 @@ def literal(value: Any) -> str:
     if isinstance(value, str):
         return QuotedString(value, Quote.single).with_quotes()
     return "null" if value is None else str(value).lower()
+
+
+def as_typed(value: Any) -> str:
+    """`literal` for a message, without the quotes that `quote` would put back."""
+    return literal(value).replace("'", "")

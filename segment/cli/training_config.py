@@ -10,7 +10,7 @@ import yaml
 
 from segment.cli.command import Invocation
 from segment.cli.outside_code import outside_code
-from segment.cli.overrides import key_of, literal
+from segment.cli.overrides import as_typed, key_of
 from segment.core.errors import UserError, require, require_choice, require_number
 from segment.core.installation import CONF
 
@@ -133,7 +133,7 @@ def keys_for(network: dict[str, Any]) -> str:
         option = yaml.safe_load(file.read_bytes())
         if option.get("_target_") == network["_target_"]:
             differing = [key for key in network if option.get(key) != network[key]]
-            keys = [f"model.{key}={literal(network[key])}".replace("'", "") for key in differing]
+            keys = [f"model.{key}={as_typed(network[key])}" for key in differing]
             ways.append([f"model={file.stem}", *keys])
     best = min(ways, key=len, default=None)
     return shlex.join(best) if best else f"the model= of {network}"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from segment.core.errors import UserError
 
+EXPORT_FILE = "model.onnx"
+
 
 def best_checkpoint(run: Path) -> Path:
     return run / "checkpoints" / "best.ckpt"
@@ -21,7 +23,7 @@ def find_model(path: Path | str) -> Path:
     """The model file that `path` stands for: itself, a run's best, or the export in it."""
     path = Path(path).expanduser()
     # A run that stopped before its first validation has no best yet.
-    for file in (path, best_checkpoint(path), last_checkpoint(path), path / "model.onnx"):
+    for file in (path, best_checkpoint(path), last_checkpoint(path), path / EXPORT_FILE):
         if file.is_file():
             return file
     cause = "holds no checkpoint" if path.is_dir() else "does not exist"

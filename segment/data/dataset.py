@@ -144,7 +144,7 @@ class Dataset:
         chosen = items[:: max(1, -(-len(items) // MASKS_MEASURED))]
 
         def read(item: Item) -> np.ndarray:
-            scale = min(1, _MEASURED_SIDE / sqrt(prod(item.size)))
+            scale = min(1, _MEASURED_SIDE / sqrt(item.area()))
             return self.read_mask(item, snap((item.size[0] * scale, item.size[1] * scale), 1))
 
         with self.mapping() as map_items:

@@ -33,7 +33,7 @@ class Views:
         """An epoch shows about all of a large image that trains at its own scale."""
         if self.preprocessing.resize != "native":
             return 1
-        return max(1, round(prod(item.size) / prod(self.preprocessing.size)))
+        return max(1, round(item.area() / prod(self.preprocessing.size)))
 
     def source(self, item: Item) -> Sample:
         """The sample at the finest scale that a window can ask for."""
@@ -49,7 +49,7 @@ class Views:
 
     def _native_source(self, item: Item) -> Sample:
         key, read = ("source", item), partial(self.dataset.read, item)
-        if self.windows_to_cover(item) == 1 or self.memory.takes(key, 4 * prod(item.size)):
+        if self.windows_to_cover(item) == 1 or self.memory.takes(key, 4 * item.area()):
             return self.memory.get(key, read)
         return spilled(self.scratch / f"{item.photo_digest}-{item.mask_digest}.npy", read)
 
