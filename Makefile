@@ -1,16 +1,30 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 DEMO := outputs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: help setup demo test lint bench
+# $(call suitable,COMMANDS) is the real path of the first one that is our Python. Each is run,
+# since a version manager's shim may exist and still fail. torchvision refuses 3.14.1.
+PROBE := import ensurepip, os, sys, sysconfig; \
+	sysconfig.get_python_version() == "$(VERSION)" and sys.version_info[:3] != (3, 14, 1) \
+	and print(os.path.realpath(sys.executable))
+suitable = $(shell for python in $(1); do "$$python" -c '$(PROBE)' | grep . && break; done 2>/dev/null)
+FOUND = $(call suitable,$(BIN)/python "$(PYTHON)" python$(VERSION) python3 \
+	"$$(PYENV_VERSION=$(VERSION) pyenv which python)" "$$(uv python find --system $(VERSION))")
+MISSING := segment needs Python $(VERSION) with venv. Install the latest $(VERSION) from python.org \
+	or with `uv python install $(VERSION)`, or name yours with `make PYTHON=path`
+
+# A link to the system's python3 changes version with the system, and the packages stay behind.
+STALE := $(if $(and $(wildcard .venv/lib/python$(VERSION)),$(call suitable,$(BIN)/python)),,stale)
+
+.PHONY: help setup demo test lint bench stale
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-6s %s\n", $$1, $$2}' Makefile
 
 setup: .venv/installed ## Install into .venv, with every extra
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml $(STALE)
+	"$(or $(FOUND),$(error $(MISSING)))" -m venv $(if $(STALE),--clear) .venv
 	$(BIN)/pip install --editable '.[all]'
 	touch $@
 

@@ -92,12 +92,12 @@ def run(
                 print(_help(command, quoted, arguments.config_dir))
             else:
                 sys.argv[1:] = [*quoted, *arguments.flags]
-                hydra.main(str(CONF), command, version_base="1.3")(job)()
+                hydra.main(str(CONF), command)(job)()
 
 
 def _compose(command: str, overrides: list[str], config_dir: Path | str | None) -> DictConfig:
     folders = [f"file://{Path(config_dir).resolve()}"] if config_dir else []
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+    with hydra.initialize_config_dir(str(CONF)):
         searching = f"hydra.searchpath={folders}"
         return hydra.compose(command, [*overrides, searching], return_hydra_config=True)
 

@@ -68,7 +68,7 @@ def test_a_network_that_breaks_the_contract_is_refused(network, told, quick, tmp
 
 
 def test_a_missing_extra_names_its_packages():
-    with pytest.raises(UserError, match=r"pip install 'av>=\d+'$"):
+    with pytest.raises(UserError, match=r"pip install 'av>=[\d.]+'$"):
         installation.require_extra("video", "no_such_module", "A video")
 
 
