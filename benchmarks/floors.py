@@ -27,7 +27,7 @@ def files(data):
     import cv2
 
     def on_every_core(work, items):
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             return seconds(lambda: sum(pool.map(lambda item: len(work(item)), items)))
 
     def read(path):

@@ -3,13 +3,10 @@
 Each imports what it needs when called, so that commands start quickly and ONNX needs no torch.
 """
 
-from __future__ import annotations
-
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
+if TYPE_CHECKING:  # quoted below, or `inspect.signature` would look for them
     from pandas import DataFrame
 
     from segment.inference.predictor import Predictor
@@ -28,7 +25,7 @@ def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
     return train(compose("train", overrides, config_dir))
 
 
-def load(path: str | Path, **options: Any) -> Predictor:
+def load(path: str | Path, **options: Any) -> "Predictor":  # noqa: UP037
     """Give a predictor for a `.ckpt`, an `.onnx` of ours or a run folder.
 
     The options are `device`, `precision`, `batch_size`, `threshold`, `trust`, `flip`, `scales`,
@@ -39,7 +36,7 @@ def load(path: str | Path, **options: Any) -> Predictor:
     return load_predictor(path, **options)
 
 
-def runs(folder: str | Path) -> DataFrame:
+def runs(folder: str | Path) -> "DataFrame":  # noqa: UP037
     """Give a table with one row for each run under `folder`."""
     from segment.reports.runs import runs_table
 

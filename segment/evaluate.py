@@ -1,7 +1,5 @@
 """`python -m segment.evaluate`: score a model on a split, and report where it fails."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

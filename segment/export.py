@@ -1,9 +1,6 @@
 """`python -m segment.export`: one ONNX file that holds all that prediction needs."""
 
-from __future__ import annotations
-
 import logging
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -58,7 +55,7 @@ def export(invocation: Invocation) -> Path:
             source, file = file, scratch / "int8.onnx"
             report.append(str(quantize(source, file, card, dataset, config["max_loss"])))
         with atomic(exported) as target:
-            shutil.copyfile(file, target)
+            file.copy(target)
     print(*report, sep="\n")
     size = f"{exported.stat().st_size / 1e6:.1f} MB"
     print(f"Wrote {exported} ({size}){', in place of the earlier export' * replaces}.")

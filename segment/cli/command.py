@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -32,7 +32,7 @@ class Invocation:
     """The option that each config group took."""
 
     @classmethod
-    def of(cls, config: DictConfig, hydra_config: Any) -> "Invocation":
+    def of(cls, config: DictConfig, hydra_config: Any) -> Self:
         choices = {group: option for group, option in _choices(hydra_config).items() if option}
         return cls(_plain(config, required=True), tuple(hydra_config.overrides.task), choices)
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from segment.core.errors import UserError, choices
 
 
 @contextmanager
-def exit_on_mistake() -> Iterator[None]:
+def exit_on_mistake() -> Generator[None]:
     try:
         yield
     except UserError as error:
@@ -25,7 +25,7 @@ def exit_on_mistake() -> Iterator[None]:
 
 
 @contextmanager
-def explained(keys: Callable[[str], list[str]] = lambda _: []) -> Iterator[None]:
+def explained(keys: Callable[[str], list[str]] = lambda _: []) -> Generator[None]:
     """`keys` gives the dotted keys that could have stood in place of an unknown one."""
     try:
         yield

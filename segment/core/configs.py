@@ -1,5 +1,6 @@
 """Plain configs: their dotted keys, and building what they name with `_target_`."""
 
+from annotationlib import Format
 from collections.abc import Iterator, Mapping
 from inspect import signature
 from pkgutil import resolve_name
@@ -29,9 +30,10 @@ def build(spec: Mapping[str, Any], *args: Any, **extra: Any) -> Any:
         raise UserError(
             f"Cannot import {name}: {error}. Install it, or put its folder on PYTHONPATH."
         ) from error
+    # Annotations may name what their module imports only for type checkers.
+    takes = signature(target, annotation_format=Format.FORWARDREF)
     try:
-        signature(target).bind(*args, **arguments)
+        takes.bind(*args, **arguments)
     except TypeError as error:
-        valid = ", ".join(signature(target).parameters)
-        raise UserError(f"{name}: {error}. It takes {valid}.") from error
+        raise UserError(f"{name}: {error}. It takes {', '.join(takes.parameters)}.") from error
     return target(*args, **arguments)

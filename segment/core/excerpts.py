@@ -1,9 +1,6 @@
 """A few out of many, to show or to measure on."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
-
-Element = TypeVar("Element")
 
 
 def some(values: Iterable[object], limit: int = 12) -> str:
@@ -12,7 +9,7 @@ def some(values: Iterable[object], limit: int = 12) -> str:
     return ", ".join(texts[:limit]) + (f", ... ({len(texts)} in all)" if texts[limit:] else "")
 
 
-def evenly(elements: Sequence[Element], most: int) -> list[Element]:
+def evenly[Element](elements: Sequence[Element], most: int) -> list[Element]:
     """At most `most`, spread from the first to the last, since neighbours are often alike."""
     count = min(most, len(elements))
     step = (len(elements) - 1) / max(1, count - 1)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 """Height and width."""
 
 

@@ -1,7 +1,6 @@
 """Reading photos: the one reader of every command."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from math import ceil, gcd
 from pathlib import Path
@@ -25,15 +24,15 @@ Image.MAX_IMAGE_PIXELS = None
 def list_files(folder: Path) -> list[str]:
     """The sorted relative paths of the files under `folder`, without file managers' litter."""
     found: list[str] = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in folder.walk(follow_symlinks=True):
         # A link to a folder that we are already inside would never end.
-        here = Path(parent).resolve()
+        here = parent.resolve()
         folders[:] = [
             name
             for name in folders
             if not _is_litter(name) and not here.is_relative_to((here / name).resolve())
         ]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        prefix = "".join(f"{part}/" for part in parent.relative_to(folder).parts)
         found += (prefix + name for name in files if not _is_litter(name))
     return sorted(found)
 
@@ -48,7 +47,7 @@ def list_images(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def open_image(path: Path | str) -> Iterator[Image.Image]:
+def open_image(path: Path | str) -> Generator[Image.Image]:
     """Pillow's `open`, where a file that is damaged or too large raises a UserError."""
     try:
         with Image.open(path) as image:

@@ -12,7 +12,7 @@ VOID = 255
 """In memory, a mask holds class indices 0..n-1 as uint8, and this where nothing is labelled."""
 MAX_CLASSES = VOID
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 
 def voc_colour(index: int) -> Colour:

@@ -1,7 +1,7 @@
 """A command's hold on its output folder."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from itertools import count
@@ -27,7 +27,7 @@ def new_output(command: str) -> Path:
 
 
 @contextmanager
-def claim(output: Path | str | None, command: str, writes: Sequence[str]) -> Iterator[Path]:
+def claim(output: Path | str | None, command: str, writes: Sequence[str]) -> Generator[Path]:
     """Hold `output` for `command`, which may then replace the files and folders in `writes`.
 
     Refuses a folder that another command holds, or where one of `writes` is not this command's.
@@ -49,7 +49,7 @@ def claim(output: Path | str | None, command: str, writes: Sequence[str]) -> Ite
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Generator[None]:
     # SQLite's lock is portable and, unlike flock, is not inherited by forked workers:
     # it ends the moment its owner dies.
     try:

@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from tqdm import tqdm
@@ -30,7 +30,7 @@ def show_log() -> None:
 
 
 @contextmanager
-def unless_loaded(module: str) -> Iterator[None]:
+def unless_loaded(module: str) -> Generator[None]:
     """Within, an optional import of `module` fails, if it has not been imported before."""
     sys.modules.setdefault(module, None)  # type: ignore[arg-type]
     try:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ def progress(items: Iterable[Any] | None, title: str, **options: Any) -> tqdm:
 
 
 @contextmanager
-def ticking(bar: tqdm) -> Iterator[tqdm]:
+def ticking(bar: tqdm) -> Generator[tqdm]:
     """Keep the bar's clock running through steps that take long, and close it afterwards."""
     done = threading.Event()
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shutil
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -20,7 +19,7 @@ from segment.data.dataset import Dataset, Entry, Sample
 
 WRITES = ("images", "masks", "classes.csv", "train.txt", "val.txt")
 
-Augment = Callable[[Sample, Sequence[int]], Sample]
+type Augment = Callable[[Sample, Sequence[int]], Sample]
 
 
 def write_augmented(
@@ -58,7 +57,7 @@ def write_augmented(
         turned = entry.facts.exif_doubt or entry.facts.orientation != UPRIGHT
         if entry.facts.peak is None and not turned and dataset.settings.exif:
             with atomic(folder / "images" / f"{name}{source.suffix}") as scratch:
-                shutil.copyfile(source, scratch)
+                source.copy(scratch)
         else:
             _write_photo(folder / "images" / name, image, jpeg=False)
         _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from http.client import HTTPException
 from pathlib import Path
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def filling(folder: Path) -> Iterator[Path | None]:
+def filling(folder: Path) -> Generator[Path | None]:
     """Give a scratch folder that becomes `folder` once it is whole, or None if that is there.
 
     Other processes that want the same folder wait for it.

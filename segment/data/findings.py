@@ -1,6 +1,6 @@
 """What an audit has to say: everything at once, not the first fault alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Findings:
         self.warnings += _finding(message, cases)
 
     @contextmanager
-    def collecting(self) -> Iterator[None]:
+    def collecting(self) -> Generator[None]:
         """A mistake ends the block, and joins the errors."""
         try:
             yield

@@ -7,13 +7,11 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from segment.core.errors import UserError
 from segment.core.files import cache_folder, digest
 from segment.core.progress import progress
-
-Job = TypeVar("Job")
 
 _VERSION = 2
 """Raise this when a remembered function's results change."""
@@ -29,7 +27,7 @@ def stamp(path: Path | str | None) -> object:
     return None
 
 
-def remembered(
+def remembered[Job](
     work: Callable[[Job], Any],
     jobs: Sequence[Job],
     key: Callable[[Job], object],
@@ -74,7 +72,7 @@ def _open_store(path: Path) -> sqlite3.Connection:
         store.executescript(
             "PRAGMA synchronous=OFF; CREATE TABLE IF NOT EXISTS results (key PRIMARY KEY, value)"
         )
-    except (OSError, sqlite3.Error):
+    except OSError, sqlite3.Error:
         return sqlite3.connect(":memory:")
     return store
 

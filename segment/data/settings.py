@@ -11,7 +11,7 @@ from segment.core.labels import Colour
 
 ENCODINGS = ("ids", "greys", "colours", "nonzero", "threshold", "alpha")
 
-Names = list[str] | dict[int, str]
+type Names = list[str] | dict[int, str]
 """Class names: of the ids in order, or by id."""
 
 

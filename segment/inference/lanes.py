@@ -9,14 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
 
 import cv2
 
 from segment.inference.backend import Backend
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_LANES = 8  # past this, lanes wait for the interpreter lock and only cost memory
 PIXELS_IN_FLIGHT = 150_000_000
@@ -24,7 +20,7 @@ PIXELS_IN_FLIGHT = 150_000_000
 _thread = threading.local()
 
 
-def in_lanes(
+def in_lanes[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     backend: Backend,
@@ -62,9 +58,3 @@ def in_lanes(
         pool.shutdown(cancel_futures=True)
         backend.use_cores(cores)
         cv2.setNumThreads(opencv_threads)
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    items = iter(items)
-    while batch := list(islice(items, size)):
-        yield batch

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
+from itertools import batched
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -20,13 +21,13 @@ from segment.core.labels import Labels
 from segment.core.model_files import find_model
 from segment.core.progress import waiting
 from segment.inference.backend import Backend
-from segment.inference.lanes import Item, Result, batched, in_lanes
+from segment.inference.lanes import in_lanes
 from segment.inference.options import Options
 from segment.inference.prediction import Prediction
 from segment.inference.restore import resize_logits, restore
 from segment.inference.tiling import Tiling
 
-Photo = str | PathLike[str] | Image.Image | np.ndarray
+type Photo = str | PathLike[str] | Image.Image | np.ndarray
 
 _GPU_BATCH = 8
 _MANY = "For many images, use stream, as in predictor.stream(Path('photos').glob('*.jpg'))."
@@ -61,12 +62,12 @@ class Predictor:
         require(not isinstance(images, str | PathLike), _MANY)
         return self.map(self.batch, images, pixels_of)
 
-    def map(
+    def map[Item, Result](
         self,
-        work: Callable[[list[Item]], list[Result]],
+        work: Callable[[Sequence[Item]], Sequence[Result]],
         items: Iterable[Item],
         pixels: Callable[[Item], int],
-    ) -> Generator[Result, None, None]:
+    ) -> Generator[Result]:
         """Like `stream`, for `work` that does more around its call of `batch`."""
         if self.tiling:  # one large image at a time: its tiles fill the lanes
             for item in items:
@@ -99,7 +100,7 @@ class Predictor:
             return [(logits, restore(logits, size, margin)) for logits, size in pairs]
         return self.backend.segment(_resized(photos, first), sizes, margin)
 
-    def _mean_logits(self, photos: list[np.ndarray]) -> list[np.ndarray]:
+    def _mean_logits(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Over the scales and mirror images asked for, on the finest of their grids."""
         views = []
         for size in self._network_sizes(photos[0]):
@@ -118,13 +119,13 @@ class Predictor:
     def _tile_logits(self, tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         return self._in_lanes(self._mean_logits, tiles, pixels_of)
 
-    def _in_lanes(
+    def _in_lanes[Item, Result](
         self,
-        work: Callable[[list[Item]], list[Result]],
+        work: Callable[[Sequence[Item]], Sequence[Result]],
         items: Iterable[Item],
         pixels: Callable[[Item], int],
     ) -> Iterator[Result]:
-        batches = batched(items, self.batch_size)
+        batches = batched(items, self.batch_size, strict=False)
         for results in in_lanes(work, batches, self.backend, lambda some: sum(map(pixels, some))):
             yield from results
 
@@ -200,5 +201,5 @@ def _size(array: np.ndarray) -> Size:
     return array.shape[0], array.shape[1]
 
 
-def _resized(photos: list[np.ndarray], size: Size) -> np.ndarray:
+def _resized(photos: Sequence[np.ndarray], size: Size) -> np.ndarray:
     return np.stack([resize_photo(photo, size) for photo in photos])

@@ -73,13 +73,13 @@ class _Taps(NamedTuple):
     weight: np.ndarray
 
     @classmethod
-    def of(cls, source: int, target: int) -> "_Taps":
+    def of(cls, source: int, target: int) -> _Taps:
         position = np.maximum((np.arange(target) + 0.5) * (source / target) - 0.5, 0)
         before = position.astype(np.intp)
         weight = (position - before).astype(np.float32)
         return cls(before, np.minimum(before + 1, source - 1), weight)
 
-    def at(self, pixels: np.ndarray) -> "_Taps":
+    def at(self, pixels: np.ndarray) -> _Taps:
         return _Taps(self.before[pixels], self.after[pixels], self.weight[pixels, None])
 
 

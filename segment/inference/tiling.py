@@ -12,7 +12,7 @@ from segment.inference.restore import resize_logits, winners
 _KEPT_VALUES = 2**25
 """The blended logits are kept whole up to this many, and sampled on a coarser grid beyond."""
 
-Network = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
+type Network = Callable[[Iterable[np.ndarray]], Iterator[np.ndarray]]
 """From tiles to their logits, in order."""
 
 

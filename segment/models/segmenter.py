@@ -20,7 +20,7 @@ from segment.models.folding import fold_batch_norms
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-WeightedLogits = list[tuple[float, Tensor]]
+type WeightedLogits = list[tuple[float, Tensor]]
 
 
 @runtime_checkable

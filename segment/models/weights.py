@@ -15,7 +15,7 @@ from segment.core.labels import Labels
 
 log = logging.getLogger(__name__)
 
-State = Mapping[str, Tensor]
+type State = Mapping[str, Tensor]
 
 
 def load_pretrained(network: nn.Module, weights: str) -> None:

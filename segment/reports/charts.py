@@ -36,7 +36,7 @@ class Series(NamedTuple):
     colour: str
 
 
-Log = Sequence[Mapping[str, str]]
+type Log = Sequence[Mapping[str, str]]
 
 
 def read_log(run: Path) -> Log:

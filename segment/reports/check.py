@@ -20,7 +20,7 @@ from segment.reports.pages import percent, picture_uri, write_page
 
 WRITES = ("check.json", "report.html")
 
-Augment = Callable[[Sample, Sequence[int]], Sample]
+type Augment = Callable[[Sample, Sequence[int]], Sample]
 
 _PICTURE_SIDE = 256
 _CLASS_PICTURES = 150

@@ -67,7 +67,7 @@ def summary(metrics: Mapping[str, Any]) -> str:
 def _score(
     predictor: Predictor, dataset: Dataset, items: Sequence[Item]
 ) -> tuple[ScoreSheet, Examples]:
-    def examine(batch: list[Item]) -> list[tuple[Measures, Example]]:
+    def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example]]:
         """All the work on full-size pixels, so that it runs in the predictor's threads."""
         samples = [dataset.read(item) for item in batch]
         predictions = predictor.batch([sample.image for sample in samples])

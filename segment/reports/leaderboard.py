@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from os.path import relpath
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +93,9 @@ def write_leaderboard(runs: Path, folder: Path) -> str:
         apart=_why_apart(boards),
         colours=COLOURS,
         grey=GREY,
-        links={run: Path(relpath(run.folder, folder.resolve())).as_posix() for run in found},
+        links={
+            run: run.folder.relative_to(folder.resolve(), walk_up=True).as_posix() for run in found
+        },
     )
     return _text(boards, failed)
 

@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import TypeVar
 
 from segment.core.files import digest
 from segment.reports.runs import FOLD, SEED, Run
 from segment.scoring.bootstrap import Folds, Interval, difference_interval
 from segment.scoring.sheet import load_pools
-
-Member = TypeVar("Member")
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,9 @@ def _miou(run: Run) -> float:
     return run.metrics["miou"]
 
 
-def _grouped(members: Iterable[Member], key: Callable[[Member], Hashable]) -> list[list[Member]]:
+def _grouped[Member](
+    members: Iterable[Member], key: Callable[[Member], Hashable]
+) -> list[list[Member]]:
     groups = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)

@@ -1,7 +1,5 @@
 """Reading the runs under a folder, and finding the settings that tell them apart."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

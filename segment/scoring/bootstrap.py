@@ -10,7 +10,7 @@ from segment.scoring.scores import Tally
 
 DRAWS = 2000
 
-Folds = Sequence[Sequence[Tally]]
+type Folds = Sequence[Sequence[Tally]]
 """One variant's tallies (images by classes): for each validation set, one for each seed."""
 
 

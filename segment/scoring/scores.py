@@ -31,7 +31,7 @@ class Tally(NamedTuple):
     def of(cls, matrix: np.ndarray) -> Self:
         return cls(matrix.diagonal(), matrix.sum(1), matrix.sum(0))
 
-    def total(self) -> "Tally":
+    def total(self) -> Tally:
         """Summed over the first axis."""
         return Tally(*(counts.sum(0) for counts in self))
 

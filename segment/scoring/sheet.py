@@ -118,7 +118,7 @@ class ScoreSheet:
     def _scored_on(self) -> dict[str, str]:
         """Equal digests mean that two sheets' scores can be compared."""
         return {
-            "images": digest([self.items[i].photo_digest for i in self._by_digest]),
+            "images": digest([self.items[i].photo_digest for i in self._by_digest.tolist()]),
             "masks": digest(self._mask_checksums[self._by_digest].tolist()),
             "classes": digest(self.labels.names),
         }

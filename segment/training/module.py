@@ -25,7 +25,7 @@ from segment.training.losses import CombinedLoss
 
 SCORES_KEY = "segment_scores"
 
-Batch = dict[str, Tensor]
+type Batch = dict[str, Tensor]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from math import floor
 from pathlib import Path
@@ -95,7 +95,7 @@ def _train(
 
 
 @contextmanager
-def _recorded(record: RunRecord, about: dict[str, Any]) -> Iterator[None]:
+def _recorded(record: RunRecord, about: dict[str, Any]) -> Generator[None]:
     """Keep run.json and the log file true to what happens within."""
     folder = record.file.parent
     record.update(**about | record.content | {"status": "running", "error": None})

@@ -3,7 +3,7 @@
 import multiprocessing
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,7 +30,7 @@ class StopRequest:
 
 
 @contextmanager
-def handlers_restored() -> Iterator[None]:
+def handlers_restored() -> Generator[None]:
     """Within, SIGTERM acts as Ctrl-C does until something else listens for it."""
     before = {number: signal.getsignal(number) or signal.SIG_DFL for number in STOP_SIGNALS}
     _handle({signal.SIGTERM: signal.default_int_handler})
@@ -41,7 +41,7 @@ def handlers_restored() -> Iterator[None]:
 
 
 @contextmanager
-def passed_to_children() -> Iterator[StopRequest]:
+def passed_to_children() -> Generator[StopRequest]:
     """For a process that waits while its children train: it is they who must save."""
 
     def tell_children() -> None:

@@ -1,15 +1,21 @@
 """What a newcomer types, and what they are told."""
 
+import inspect
 import re
+from typing import TYPE_CHECKING
 
 import pytest
 from commands import refuse, succeed
 from torch import nn
 
+import segment
 from segment.cli.help import COMMANDS, overview
 from segment.core import installation
 from segment.core.errors import UserError
 from segment.core.installation import CONF
+
+if TYPE_CHECKING:
+    from torch.types import Device
 
 OPTIONS = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/*.yaml"))]
 
@@ -22,6 +28,11 @@ class WrongChannels(nn.Conv2d):
 class WrongClasses(nn.Conv2d):
     def __init__(self, num_classes):
         super().__init__(3, num_classes + 1, 1)
+
+
+class Annotated(nn.Conv2d):
+    def __init__(self, num_classes, device: Device = None):
+        super().__init__(3, num_classes, 1, device=device)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +76,19 @@ def test_init_from_names_the_model_to_give(trained_run, quick, tmp_path):
 def test_a_network_that_breaks_the_contract_is_refused(network, told, quick, tmp_path):
     keys = (f"model._target_={__name__}.{network}", f"output={tmp_path}")
     assert told in refuse("train", *quick, *keys)
+
+
+def test_a_network_may_import_its_annotations_for_type_checkers_alone(quick, tmp_path):
+    keys = (f"model._target_={__name__}.Annotated", "epochs=1", f"output={tmp_path}")
+    assert "It takes num_classes, device." in refuse("train", *quick, *keys, "+model.depth=2")
+    succeed("train", *quick, *keys)
+
+
+def test_the_librarys_functions_show_their_signatures():
+    firsts = [
+        next(iter(inspect.signature(getattr(segment, n)).parameters)) for n in segment.__all__
+    ]
+    assert firsts == ["overrides", "path", "folder"]
 
 
 def test_a_missing_extra_names_its_packages():

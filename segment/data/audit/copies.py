@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
-Link = tuple[int, int]
+type Link = tuple[int, int]
 
 _SIDE = 16
 _BITS = 128

@@ -10,8 +10,8 @@ from segment.core.labels import Colour
 from segment.data.settings import Names, parse_colour
 from segment.data.text_files import read_lines
 
-Classes = tuple[Names, dict[int, Colour]]
-Lines = list[tuple[int, str]]
+type Classes = tuple[Names, dict[int, Colour]]
+type Lines = list[tuple[int, str]]
 
 IGNORE_LABEL = "__ignore__"
 _FILES = (

@@ -24,7 +24,7 @@ from segment.data.layouts.drawn import (
 from segment.data.layouts.tree import File, split_in, unique_names
 from segment.data.text_files import read_annotations
 
-Shape = tuple[str, Any]
+type Shape = tuple[str, Any]
 """A label and its `segmentation`."""
 
 

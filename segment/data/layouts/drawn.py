@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -95,7 +95,7 @@ def coordinates(values: object, size: Size) -> np.ndarray:
 
 
 @contextmanager
-def well_formed(path: Path | str, format_name: str) -> Iterator[None]:
+def well_formed(path: Path | str, format_name: str) -> Generator[None]:
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, OSError) as error:

@@ -25,7 +25,7 @@ from segment.data.loading.views import Views
 
 RANK_PRELOAD_SECONDS = 30
 
-Draw = tuple[int, int, int]
+type Draw = tuple[int, int, int]
 """The epoch, the place in that epoch, and the index of the window."""
 
 

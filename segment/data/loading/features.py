@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 FEATURE_SHARE = 0.55
 """The most of minutes= that goes to caching features."""
 
-Encode = Callable[[np.ndarray], Tensor]
-Seed = tuple[int, ...]
+type Encode = Callable[[np.ndarray], Tensor]
+type Seed = tuple[int, ...]
 
 
 @dataclass
@@ -117,7 +117,7 @@ class CachedFeatures:
             with safe_open(file, "pt") as stored:
                 file.touch()
                 return file, float(stored.metadata()["seconds"])
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             start = perf_counter()
             features = encode(image).contiguous()
             seconds = perf_counter() - start

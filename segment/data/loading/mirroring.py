@@ -19,7 +19,7 @@ _GRID = (256, 256)
 _LEAST_MASKS = 12
 """In fewer, two of many classes may keep their order by chance."""
 
-Twins = tuple[int, int]
+type Twins = tuple[int, int]
 
 
 def augmentation_for(dataset: Dataset | None, settings: Mapping[str, Any]) -> Augmentation:

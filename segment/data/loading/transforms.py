@@ -88,7 +88,7 @@ class Augmentation:
         if rng.random() < self.focus and (extent < sides).any():
             corner = _class_pixel(sample.mask, rng) - rng.integers(extent)
             corner = np.clip(corner, 0, sides - extent)
-        cut = tuple(map(slice, corner, corner + extent))
+        cut = tuple(map(slice, corner, corner + extent, strict=True))
         shown = np.where(extent < sides, size, np.minimum(snap(tuple(sides * gain), 1), size))
         height, width = map(int, shown)
         image = resize_photo(sample.image[cut], (height, width))

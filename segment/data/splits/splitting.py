@@ -12,7 +12,7 @@ from segment.data.dataset import Entry, looking_alike
 from segment.data.findings import Findings
 from segment.data.settings import Settings
 
-Group = list[Entry]
+type Group = list[Entry]
 
 _TRAIN, _VAL = 0, 1
 

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
 
@@ -81,7 +81,7 @@ def _trace(network: nn.Module, shape: tuple[int, ...], free: bool) -> onnx.Model
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet() -> Generator[None]:
     """The exporter reports at length on matters that the check against torch settles."""
     logging.disable(logging.ERROR)
     try:

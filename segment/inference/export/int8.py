@@ -1,7 +1,7 @@
 """Finding how much of a network can run in int8 without losing accuracy."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -112,7 +112,7 @@ def _measure(
     """Speed is from the files to the full-size masks, after a warm-up."""
     predictor = Predictor(OnnxBackend(path), card)
 
-    def matrices(batch: list[Item]) -> list[np.ndarray]:
+    def matrices(batch: Sequence[Item]) -> list[np.ndarray]:
         samples = [dataset.read(item) for item in batch]
         pairs = zip(samples, predictor.batch([sample.image for sample in samples]), strict=True)
         return [confusion(sample.mask, found.indices, len(card.labels)) for sample, found in pairs]

@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ class Journal:
         return (source,) in rows
 
     @contextmanager
-    def writing(self, name: str, source: str) -> Iterator[Path]:
+    def writing(self, name: str, source: str) -> Generator[Path]:
         """Like `atomic`. The file is entered before it appears, so a kill leaves no stranger."""
         with atomic(self.folder / name) as scratch:
             yield scratch
@@ -82,7 +82,7 @@ class Journal:
             return self._database.execute(statement, values).fetchall()
 
     @contextmanager
-    def _writable(self) -> Iterator[None]:
+    def _writable(self) -> Generator[None]:
         try:
             yield
         except sqlite3.Error as error:

@@ -18,9 +18,7 @@ from segment.inference.predictor import Predictor
 _H264 = {"preset": "veryfast", "crf": "20"}
 
 
-def overlay_video(
-    predictor: Predictor, source: Path, target: Path
-) -> Generator[Prediction, None, None]:
+def overlay_video(predictor: Predictor, source: Path, target: Path) -> Generator[Prediction]:
     """Write `target` with the timing of `source`, and yield each frame's prediction on the way."""
     with _reading(source):
         container = av.open(source)
@@ -71,7 +69,7 @@ def _even(picture: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def _reading(source: Path) -> Iterator[None]:
+def _reading(source: Path) -> Generator[None]:
     try:
         yield
     except av.FFmpegError as error:

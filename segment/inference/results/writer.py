@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -98,7 +98,7 @@ class ResultWriter:
         outcome = Outcome()
         jobs = self.predictor.map(
             partial(self._complete, root),
-            map(_Job, names, result_stems(names)),
+            map(_Job, names, result_stems(names), strict=True),
             lambda job: pixels_of(root / job.name),
         )
 
@@ -157,7 +157,7 @@ class ResultWriter:
         with self.journal.writing(AREAS, source) as scratch:
             write_csv(scratch, rows)
 
-    def _complete(self, root: Path, jobs: list[_Job]) -> list[_Job]:
+    def _complete(self, root: Path, jobs: Sequence[_Job]) -> Sequence[_Job]:
         due, photos = [], []
         for job in jobs:
             try:
