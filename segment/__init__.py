@@ -21,7 +21,9 @@ def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
     """
     from segment.cli.command import compose
     from segment.cli.training import train
+    from segment.core.children import require_main_guard
 
+    require_main_guard()
     return train(compose("train", overrides, config_dir))
 
 

@@ -51,10 +51,11 @@ def refuse(command, *arguments):
 
 
 def start(*arguments, **options):
-    """`python -m ARGUMENTS` in a process group of its own, with its output piped."""
+    """`python -m ARGUMENTS` in a process group of its own, with its output and warnings piped."""
+    loud = {"PYTHONWARNINGS": "default", "PYTHONUNBUFFERED": "1"}
     return subprocess.Popen(
         [sys.executable, "-m", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parent)},
+        env=os.environ | loud | {"PYTHONPATH": str(Path(__file__).parent)},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import torch
@@ -43,6 +44,16 @@ class SignalEveryProcess(Fault):
             pids = [str(process.pid) for process in (family, *family.children(recursive=True))]
             program = "import os, sys; [os.kill(int(pid), 15) for pid in sys.argv[1:]]"
             subprocess.run([sys.executable, "-c", program, *pids], check=True)
+
+
+class SignalEveryProcessInValidation(SignalEveryProcess):
+    def on_train_batch_start(self, *_):
+        pass
+
+    def on_validation_start(self, trainer, module):
+        if trainer.global_step == self.step:
+            self.strike(trainer, module)
+            time.sleep(1)  # for whatever the signal ends to end
 
 
 class KillWhileSaving(Fault):

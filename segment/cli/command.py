@@ -1,7 +1,5 @@
 """Running a command: compose its config, and call it."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -20,7 +18,7 @@ from segment.cli.outside_code import outside_code
 from segment.cli.overrides import key_of, quote
 from segment.core.configs import dotted
 from segment.core.installation import CONF
-from segment.core.process import show_log, tune_process
+from segment.core.process import exit_quickly, show_log, tune_process
 
 
 @dataclass(frozen=True)
@@ -77,9 +75,7 @@ def run(
         with exit_on_mistake(), explained():  # or Hydra adds a banner of its own
             invocation = Invocation.of(config, HydraConfig.get())
             if not (invocation.config.get("trust") or outside_code(invocation.config)):
-                # Spares half a second of collecting on the way out. Others' code may need that to
-                # close its files.
-                atexit.register(gc.freeze)
+                exit_quickly()  # others' code may need the collector to close its files
             return task(invocation)
 
     tune_process()

@@ -1,14 +1,12 @@
 """A trial in a process of its own: what it leaks or crashes ends with that process."""
 
-import multiprocessing
-import os
 import sys
-import threading
 from typing import Any
 
 from segment.cli import training_config
 from segment.cli.mistakes import exit_on_mistake
 from segment.cli.training import train_config
+from segment.core.children import child_context, end_with_parent
 from segment.core.errors import UserError
 from segment.core.process import show_log
 from segment.core.progress import waiting
@@ -22,13 +20,14 @@ def run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:
     except UserError as mistake:
         print(f"Error: {mistake}", file=sys.stderr)
         return str(mistake)
-    context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["segment.training.run"])  # torch is imported once a sweep
+    context = child_context("segment.training.run")  # torch is imported once a sweep
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_run_here, args=(config, facts, sender))
     with passed_to_children() as stop_request:
         with waiting("Starting"):
             child.start()
+        if stop_request.made:  # before there was a child to tell
+            child.terminate()
         child.join()
     if stop_request.made:
         raise KeyboardInterrupt
@@ -39,7 +38,7 @@ def run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:
 
 
 def _run_here(config: dict[str, Any], facts: dict[str, Any], sender: Any) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    end_with_parent()
     show_log()
     with exit_on_mistake():
         try:
@@ -48,10 +47,3 @@ def _run_here(config: dict[str, Any], facts: dict[str, Any], sender: Any) -> Non
             cause = str(error) if isinstance(error, UserError) else repr(error)
             sender.send(cause[:2000])  # short enough for the pipe to hold unread
             raise
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)

@@ -50,7 +50,7 @@ def claim(output: Path | str | None, command: str, writes: Sequence[str]) -> Gen
 
 @contextmanager
 def _locked(folder: Path) -> Generator[None]:
-    # SQLite's lock is portable and, unlike flock, is not inherited by forked workers:
+    # SQLite's lock is portable and, unlike flock, is not inherited by forked children:
     # it ends the moment its owner dies.
     try:
         (folder / ".segment").mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,20 @@
-"""What a command sets for its whole process: the log, threads and memory."""
+"""What a command sets for its whole process: the log, threads, memory and the exit."""
 
+import atexit
 import ctypes
 import gc
 import logging
 import os
 import platform
+import signal
 import sys
 import warnings
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tqdm import tqdm
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MEGABYTE = 2**20
 
@@ -40,10 +43,25 @@ def unless_loaded(module: str) -> Generator[None]:
             del sys.modules[module]
 
 
+def exit_quickly() -> None:
+    """Leave the objects to the system at exit: collecting torch's takes up to two seconds."""
+    atexit.register(_abandon_objects)
+
+
+def _abandon_objects() -> None:
+    gc.freeze()
+    # Native modules made with nanobind, such as triton, would list them as leaks once Python has
+    # ended. They lose the descriptor, while Python can still report errors.
+    with suppress(OSError):  # as when it is closed already
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def tune_process() -> None:
     """Call it before torch is imported."""
     gc.set_threshold(10_000)  # or it searches torch's million objects again and again as they load
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its tips are on settings of ours
+    warnings.filterwarnings("ignore", "__array__ implementation", module="pycocotools")
     # Beside another busy program, OpenMP's threads would spin for each other on one core.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if platform.libc_ver()[0] == "glibc":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import prod, sqrt
 from pathlib import Path
@@ -103,6 +103,10 @@ class Dataset:
     """The `data` config, with the root that it came to."""
     ancestors: tuple[Trace, ...] = ()
     """The photos that earlier models in this line trained on."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each loader worker gets a copy, and needs none of what is cached here."""
+        return {key.name: getattr(self, key.name) for key in fields(self)}
 
     @property
     def labels(self) -> Labels:

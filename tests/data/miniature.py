@@ -57,6 +57,18 @@ def write_set(root, encode=lambda mask: mask, *, classes=2, suffix=".png", names
     return masks
 
 
+def write_wedges(root):
+    """A COCO set."""
+    content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "wedge"}]}
+    for number in range(6):
+        save(root / f"{number}.png", photo(number))
+        content["images"].append({"id": number, "file_name": f"{number}.png"})
+        wedge = {"category_id": 1, "segmentation": [[3, 4, 40, 9, 20, 30]]}
+        content["annotations"].append({"id": number, "image_id": number, **wedge})
+    (root / "annotations.json").write_text(json.dumps(content))
+    return root
+
+
 def settings(root, **keys):
     return DEFAULTS | {"root": str(root)} | keys
 

@@ -14,8 +14,6 @@ from segment.core.errors import UserError
 from segment.core.labels import VOID
 from segment.data import text_files
 
-pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
-
 
 def encoded(picture):
     file = io.BytesIO()

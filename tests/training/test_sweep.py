@@ -1,8 +1,10 @@
 import pytest
-from commands import run, succeed
+from commands import finish, run, start, succeed
+from faults import fault
 from tiny import json_of, log_of
 
 import segment
+from segment.models.checkpoint import read_checkpoint
 
 
 def test_failures_are_recorded_and_a_second_sweep_only_mends(quick, tmp_path):
@@ -37,6 +39,15 @@ def test_a_trial_killed_from_outside_does_not_end_the_sweep(quick, tmp_path):
     status, text = run("train", "-m", *quick, "epochs=1", *killer, steps, f"output={tmp_path}")
     assert status == 1 and "status -9" in text
     assert sorted(segment.runs(tmp_path).status) == ["failed", "finished"]
+
+
+def test_sigterm_to_every_process_saves_the_trial_and_ends_the_sweep(quick, tmp_path):
+    keys = ("epochs=4", "seed=0,1", fault("SignalEveryProcess", 7), f"output={tmp_path}")
+    status, text = finish(start("segment.train", "-m", *quick, *keys))
+    assert status == 130 and "Traceback" not in text, text
+    [record] = tmp_path.glob("*/run.json")
+    assert json_of(record)["status"] == "interrupted"
+    assert read_checkpoint(record.parent / "checkpoints/last.ckpt")[0]["global_step"] >= 7
 
 
 def test_optuna(quick, tmp_path):

@@ -51,7 +51,7 @@ def test_validation_in_training_scores_as_the_report_does(resize, quick, tmp_pat
 
 
 def test_the_seed_alone_decides_the_weights(quick, tmp_path):
-    options = {"a": "seed=1", "b": "data.workers=2 seed=1", "c": "seed=2"}
+    options = {"a": "seed=1", "b": "data.cache_gb=0 seed=1", "c": "seed=2"}
     a, b, c = (
         segment.fit(*quick, "epochs=2", *keys.split(), f"output={tmp_path / name}")
         for name, keys in options.items()

@@ -2,31 +2,26 @@
 
 import os
 import shutil
-import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Thread
 from time import perf_counter
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
-from torch.utils.data import DataLoader
-from torch.utils.data import Dataset as TorchDataset
+from torch.utils.data import DataLoader, Dataset
 
+from segment.core.children import child_context
 from segment.core.progress import progress
 from segment.data.dataset import Item
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.views import Views
+from segment.data.loading.workers import Draw, TrainingExamples, ValidationExamples, start_worker
 
 RANK_PRELOAD_SECONDS = 30
-
-type Draw = tuple[int, int, int]
-"""The epoch, the place in that epoch, and the index of the window."""
 
 
 @dataclass
@@ -47,7 +42,7 @@ class SegmentationData(LightningDataModule):
         self.position = Position()
 
     def preload(self, seconds: float) -> None:
-        """Decode what fits in memory and in `seconds`; forked workers share it."""
+        """Decode what fits in memory and in `seconds`; workers share it."""
         items, deadline = self.views.dataset.splits["train"], perf_counter() + seconds
 
         def load(item: Item) -> None:
@@ -66,36 +61,29 @@ class SegmentationData(LightningDataModule):
         windows = self.features.windows if self.features else len(self.train_items)
         ranks = self.trainer.global_rank, self.trainer.world_size
         batches = Batches(windows, self.batch_size, self.seed, self.position, *ranks)
-        return self._loader(self._training_example, batch_sampler=batches)
+        examples = TrainingExamples(self.views, self.train_items, self.features, self.seed)
+        return self._loader(examples, batch_sampler=batches)
 
     def val_dataloader(self) -> DataLoader:
         assert self.trainer
         # Lightning's sampler would repeat images to give every rank as many.
         share = range(len(self.val_items))[self.trainer.global_rank :: self.trainer.world_size]
-        return self._loader(self._validation_example, sampler=share)
+        examples = ValidationExamples(self.views, self.val_items, self.features)
+        return self._loader(examples, sampler=share)
 
-    def _training_example(self, draw: Draw) -> dict[str, Any]:
-        epoch, place, index = draw
-        if self.features:
-            return self.features.training_example(index, epoch)
-        return self.views.window(self.train_items[index], (self.seed, epoch, place))._asdict()
-
-    def _validation_example(self, index: int) -> dict[str, Any]:
-        image, mask, truth = self.views.whole(self.val_items[index])
-        cached = self.features.for_validation(index) if self.features else {}
-        return {"image": image, "mask": mask, "truth": truth} | cached
-
-    def _loader(self, example: Callable[[Any], dict[str, Any]], **sampling: Any) -> DataLoader:
+    def _loader(self, examples: Dataset, **sampling: Any) -> DataLoader:
         assert self.trainer
         device = self.trainer.strategy.root_device.type
         workers = self.workers if isinstance(self.workers, int) else self._automatic_workers(device)
+        if workers:
+            self.views.memory.share()
         return DataLoader(
-            _Examples(example),
+            examples,
             **sampling,
             num_workers=workers,
             persistent_workers=workers > 0,
-            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-            worker_init_fn=_start_worker,
+            multiprocessing_context=child_context(start_worker.__module__) if workers else None,
+            worker_init_fn=start_worker,
             pin_memory=device == "cuda",
             generator=torch.Generator(),  # or starting an epoch would draw from the global one
         )
@@ -105,7 +93,8 @@ class SegmentationData(LightningDataModule):
         assert self.trainer
         if device == "cpu" or sys.platform != "linux":
             return 0
-        cores = len(os.sched_getaffinity(0)) // self.trainer.num_devices
+        self.views.memory.share()  # first, since it too takes shared memory
+        cores = (os.process_cpu_count() or 1) // self.trainer.num_devices
         per_worker = 64 * self.batch_size * int(np.prod(self.views.preprocessing.size))
         return max(0, min(8, cores - 1, shutil.disk_usage(Path("/dev/shm")).free // per_worker))
 
@@ -130,28 +119,3 @@ class Batches:
         places = np.arange(len(self) * self.ranks * self.batch_size)
         for batch in places.reshape(len(self), self.ranks, -1)[done:, self.rank].tolist():
             yield [(epoch, place, int(order[place % self.windows])) for place in batch]
-
-
-@dataclass
-class _Examples(TorchDataset):
-    example: Callable[[Any], dict[str, Any]]
-
-    def __getitem__(self, index: Any) -> dict[str, Any]:
-        return self.example(index)
-
-
-def _start_worker(_: int) -> None:
-    cv2.setNumThreads(0)
-    # Ctrl-C, and a SIGTERM to every process, are for the trainer, which needs us while it saves.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        Thread(target=_end_when_told_by, args=[os.getppid()], daemon=True).start()
-    elif sys.platform != "win32":
-        os.setpgrp()
-
-
-def _end_when_told_by(parent: int) -> None:
-    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
-        pass
-    os._exit(0)

@@ -1,0 +1,82 @@
+"""Loader workers, which inherit nothing from the trainer."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from commands import finish, start
+from data.miniature import photo, save, write_wedges
+from faults import fault
+from lightning.pytorch import Callback
+from tiny import TINY_DINO, log_of, same_weights
+
+import segment
+from segment.models.checkpoint import read_checkpoint
+
+
+class HideTrainingPhotos(Callback):
+    def __init__(self, root, run):
+        self.images, self.listed = Path(root, "images"), Path(run, "train.txt")
+
+    def on_fit_start(self, *_):
+        for name in self.listed.read_text().split():
+            (self.images / f"{name}.jpg").unlink()
+
+
+def labelme(root):
+    shapes = [{"label": "box", "shape_type": "rectangle", "points": [[3, 4], [30, 20]]}]
+    for number in range(6):
+        save(root / f"{number}.png", photo(number))
+        content = {"shapes": shapes, "imagePath": f"{number}.png"}
+        (root / f"{number}.json").write_text(json.dumps(content))
+    return (f"data.root={root}",)
+
+
+CASES = {
+    "mask files": lambda _: (),
+    "labelme": labelme,
+    "coco": lambda root: (f"data.root={write_wedges(root)}",),
+    "part in memory": lambda _: ("data.cache_gb=0.00005",),
+    "native on disk": lambda _: ("data.cache_gb=0", "data.resize=native"),
+    "cached features": lambda _: (*TINY_DINO, "features.views=2"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_workers_start_without_a_fork_and_change_nothing(case, quick, tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "fork")
+    keys = (*quick, *CASES[case](tmp_path / "data"), "epochs=2")
+    alone, helped = (
+        segment.fit(*keys, f"data.workers={count}", f"output={tmp_path}/{count}")
+        for count in (0, 2)
+    )
+    assert same_weights(alone, helped)
+    assert log_of(alone).val_loss.equals(log_of(helped).val_loss)
+
+
+def test_workers_decode_no_photo_that_is_in_memory(quick, shapes, tmp_path):
+    root, run = shutil.copytree(shapes, tmp_path / "data"), tmp_path / "run"
+    hide = f"{{_target_:{__name__}.HideTrainingPhotos,root:'{root}',run:'{run}'}}"
+    keys = (f"data.root={root}", "data.workers=2", f"+trainer.callbacks.hide={hide}")
+    segment.fit(*quick, *keys, "epochs=2", f"output={run}")
+    assert log_of(run).epoch.iloc[-1] == 2 and len(list(root.glob("images/*"))) == 2
+
+
+def test_workers_finish_a_validation_after_sigterm_to_every_process(quick, tmp_path):
+    keys = ("epochs=4", "data.workers=1", "data.val_ratio=0.4", f"output={tmp_path}")
+    strike = fault("SignalEveryProcessInValidation", 6)
+    status, text = finish(start("segment.train", *quick, *keys, strike))
+    assert status == 130 and "Traceback" not in text, text
+    assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] == 6
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+def test_a_script_trains_once_or_is_told_of_its_missing_guard(guarded, quick, tmp_path):
+    call = f"segment.fit(*{quick}, 'epochs=1', 'data.workers=1')"
+    guard = "if __name__ == '__main__': " * guarded
+    (tmp_path / "script.py").write_text(f"import segment\n{guard}{call}\n")
+    status, text = finish(start("script", cwd=tmp_path))
+    assert (status == 0) == guarded == ("Put its work under" not in text), text
+    assert len(list(tmp_path.glob("outputs/*"))) == 1
