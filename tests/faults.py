@@ -53,7 +53,15 @@ class SignalEveryProcessInValidation(SignalEveryProcess):
     def on_validation_start(self, trainer, module):
         if trainer.global_step == self.step:
             self.strike(trainer, module)
-            time.sleep(1)  # for whatever the signal ends to end
+            time.sleep(2)  # for whatever the signal ends to end
+
+
+class SignalAndLoseWorkers(Fault):
+    """As a signal to every process does to workers that are still starting."""
+
+    def strike(self, trainer, module):
+        signal.raise_signal(signal.SIGTERM)
+        raise RuntimeError("DataLoader worker (pid(s) 1) exited unexpectedly")
 
 
 class KillWhileSaving(Fault):

@@ -6,8 +6,6 @@ import sys
 from threading import Thread
 from typing import Any
 
-from segment.core.errors import require
-
 
 def child_context(module: str) -> Any:
     """For processes that run `module`. On Linux a fork server imports it once for them all."""
@@ -32,8 +30,10 @@ def end_with_parent() -> None:
 def require_main_guard() -> None:
     """A new child imports the main script when it has its name, but not yet its parent."""
     is_child = multiprocessing.current_process().name != "MainProcess"
-    require(
-        not is_child or multiprocessing.parent_process(),
-        f"Loader workers and other devices import {sys.argv[0]}, which would train again. "
-        'Put its work under `if __name__ == "__main__":`, or give data.workers=0 on one device.',
-    )
+    if is_child and not multiprocessing.parent_process():
+        print(  # a fork server's child would drop the message of an exit
+            f"Error: loader workers and ranks import {sys.argv[0]}, which would train again. "
+            'Put its work under `if __name__ == "__main__":`.',
+            file=sys.stderr,
+        )
+        sys.exit(1)

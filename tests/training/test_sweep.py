@@ -42,12 +42,17 @@ def test_a_trial_killed_from_outside_does_not_end_the_sweep(quick, tmp_path):
 
 
 def test_sigterm_to_every_process_saves_the_trial_and_ends_the_sweep(quick, tmp_path):
-    keys = ("epochs=4", "seed=0,1", fault("SignalEveryProcess", 7), f"output={tmp_path}")
+    keys = (
+        "epochs=4",
+        "seed=0,1",
+        fault("SignalEveryProcessInValidation", 5),
+        f"output={tmp_path}",
+    )
     status, text = finish(start("segment.train", "-m", *quick, *keys))
     assert status == 130 and "Traceback" not in text, text
     [record] = tmp_path.glob("*/run.json")
     assert json_of(record)["status"] == "interrupted"
-    assert read_checkpoint(record.parent / "checkpoints/last.ckpt")[0]["global_step"] >= 7
+    assert read_checkpoint(record.parent / "checkpoints/last.ckpt")[0]["global_step"] == 5
 
 
 def test_optuna(quick, tmp_path):

@@ -3,14 +3,16 @@
 import json
 import os
 import shutil
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
-from commands import finish, start
+from commands import finish, run, start
 from data.miniature import photo, save, write_wedges
 from faults import fault
 from lightning.pytorch import Callback
-from tiny import TINY_DINO, log_of, same_weights
+from tiny import TINY_DINO, json_of, log_of, same_weights
 
 import segment
 from segment.models.checkpoint import read_checkpoint
@@ -70,6 +72,18 @@ def test_workers_finish_a_validation_after_sigterm_to_every_process(quick, tmp_p
     status, text = finish(start("segment.train", *quick, *keys, strike))
     assert status == 130 and "Traceback" not in text, text
     assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] == 6
+
+
+def test_ctrl_c_while_workers_start_is_no_crash(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(BaseProcess, "start", Mock(side_effect=KeyboardInterrupt))
+    assert run("train", *quick, "data.workers=1", f"output={tmp_path}").status == 130
+    assert json_of(tmp_path / "run.json")["status"] == "interrupted"
+
+
+def test_a_worker_lost_to_the_signal_is_no_failure(quick, tmp_path):
+    assert (
+        run("train", *quick, fault("SignalAndLoseWorkers", 1), f"output={tmp_path}").status == 130
+    )
 
 
 @pytest.mark.parametrize("guarded", [True, False])
