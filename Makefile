@@ -2,14 +2,17 @@ VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 DEMO := outputs/demo-$(shell date +%Y%m%d-%H%M%S)
 
+# Where to look for that Python. To name your own: make PYTHON=path
+PYTHON = python$(VERSION) python3 \
+	"$$(PYENV_VERSION=$(VERSION) pyenv which python)" "$$(uv python find --system $(VERSION))"
+
 # $(call suitable,COMMANDS) is the real path of the first one that is our Python. Each is run,
 # since a version manager's shim may exist and still fail. torchvision refuses 3.14.1.
 PROBE := import ensurepip, os, sys, sysconfig; \
-	sysconfig.get_python_version() == "$(VERSION)" and sys.version_info[:3] != (3, 14, 1) \
-	and print(os.path.realpath(sys.executable))
+	sysconfig.get_python_version() + sys.abiflags == "$(VERSION)" \
+	and sys.version_info[:3] != (3, 14, 1) and print(os.path.realpath(sys.executable))
 suitable = $(shell for python in $(1); do "$$python" -c '$(PROBE)' | grep . && break; done 2>/dev/null)
-FOUND = $(call suitable,$(BIN)/python "$(PYTHON)" python$(VERSION) python3 \
-	"$$(PYENV_VERSION=$(VERSION) pyenv which python)" "$$(uv python find --system $(VERSION))")
+FOUND = $(or $(call suitable,$(PYTHON)),$(error $(MISSING)))
 MISSING := segment needs Python $(VERSION) with venv. Install the latest $(VERSION) from python.org \
 	or with `uv python install $(VERSION)`, or name yours with `make PYTHON=path`
 
@@ -24,8 +27,8 @@ help: ## List these targets
 setup: .venv/installed ## Install into .venv, with every extra
 
 .venv/installed: pyproject.toml $(STALE)
-	"$(or $(FOUND),$(error $(MISSING)))" -m venv $(if $(STALE),--clear) .venv
-	$(BIN)/pip install --editable '.[all]'
+	$(if $(STALE),rm -rf .venv && "$(FOUND)" -m venv .venv,$(BIN)/python -m ensurepip)
+	$(BIN)/python -m pip install --editable '.[all]'
 	touch $@
 
 demo: setup ## Train on generated shapes, evaluate and predict

@@ -56,14 +56,6 @@ class SignalEveryProcessInValidation(SignalEveryProcess):
             time.sleep(2)  # for whatever the signal ends to end
 
 
-class SignalAndLoseWorkers(Fault):
-    """As a signal to every process does to workers that are still starting."""
-
-    def strike(self, trainer, module):
-        signal.raise_signal(signal.SIGTERM)
-        raise RuntimeError("DataLoader worker (pid(s) 1) exited unexpectedly")
-
-
 class KillWhileSaving(Fault):
     def strike(self, trainer, module):
         os.fsync = lambda file: (os.ftruncate(file, 999), signal.raise_signal(signal.SIGKILL))

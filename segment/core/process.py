@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from tqdm import tqdm
 
@@ -43,6 +44,7 @@ def unless_loaded(module: str) -> Generator[None]:
             del sys.modules[module]
 
 
+@cache
 def exit_quickly() -> None:
     """Leave the objects to the system at exit: collecting torch's takes up to two seconds."""
     atexit.register(_abandon_objects)

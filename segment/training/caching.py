@@ -33,7 +33,7 @@ def fill_caches(
 ) -> float:
     """Gives the seconds that are charged against minutes=."""
     start = perf_counter()
-    data.preload(PRELOAD_SHARE * 60 * (config["minutes"] or inf))
+    data.preload(PRELOAD_SHARE * 60 * (config["minutes"] or inf), device)
     seconds = perf_counter() - start
     if isinstance(model.network, HasFrozenEncoder):
         data.features = _cache_features(config, data, model, device, record)

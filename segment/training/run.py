@@ -38,9 +38,9 @@ REMEDIES = {
     ("Expected more than 1 value per channel",): (
         "This network's batch norm needs more than one image a batch. Raise data.batch_size."
     ),
-    ("DataLoader worker (pid",): (
+    ("exited unexpectedly", "is killed by signal"): (
         "A loader worker ended. If no cause stands above, memory or /dev/shm ran out: lower "
-        "data.workers, data.batch_size or data.cache_gb."
+        "data.workers or data.batch_size."
     ),
     ("No space left on device",): "The disk is full. Free some space.",
 }

@@ -83,8 +83,7 @@ def fit(job: Job) -> None:
     if stored_clock(job.folder).get("finished"):
         return
     logger = TensorBoardLogger(job.folder / "logs", "", "tensorboard", default_hp_metric=False)
-    clock = Clock(job.config, build(job.config["scheduler"]), job.data.position, job.seconds)
-    trainer = _trainer(job.config, callbacks=_callbacks(job, clock), logger=logger)
+    trainer = _trainer(job.config, callbacks=_callbacks(job), logger=logger)
     require(
         len(job.data.val_items) >= trainer.world_size,
         f"{trainer.world_size} devices need as many validation images, and there are "
@@ -102,13 +101,6 @@ def fit(job: Job) -> None:
             raise UserError(f"trainer.* is not valid: {error}") from error
         except SystemExit as stop:  # what Lightning makes of a second Ctrl-C
             raise Interrupted from stop
-        except RuntimeError as error:
-            if clock.stop_request.made:  # the signal also ended a worker that was just starting
-                raise Interrupted from error
-            # Lightning's teardown fails while loader workers are starting, and hides the cause.
-            if "iter(combined_loader)" in str(error) and error.__context__:
-                raise error.__context__ from None
-            raise
 
     if trainer.world_size == 1 or launched_ranks():
         run()
@@ -125,9 +117,10 @@ def fit(job: Job) -> None:
             raise
 
 
-def _callbacks(job: Job, clock: Clock) -> list[Callback]:
+def _callbacks(job: Job) -> list[Callback]:
     """In the order in which they must hear of each event: a checkpoint holds the others' state."""
     config = job.config
+    clock = Clock(config, build(config["scheduler"]), job.data.position, job.seconds)
     show_bar = config["trainer"]["enable_progress_bar"]
     callbacks = [clock, History(job.folder / "logs" / "metrics.csv", clock, show_bar)]
     if config["patience"]:

@@ -59,11 +59,12 @@ def plan(tmp_path):
 )
 def test_it_finds_its_python_beside_another(plan, programs, arguments):
     done = plan(programs, *arguments)
-    assert done.stdout.startswith(f'"{PYTHON}" -m venv') and not done.stderr
+    assert f'"{PYTHON}" -m venv' in done.stdout and not done.stderr
 
 
-def test_without_one_it_says_in_a_line_how_to_get_it(plan):
-    done = plan({f"python{VERSION}": IDLE_SHIM})
+@pytest.mark.parametrize(("script", "arguments"), [(IDLE_SHIM, []), (OURS, ["PYTHON=python3"])])
+def test_without_one_it_says_in_a_line_how_to_get_it(plan, script, arguments):
+    done = plan({f"python{VERSION}": script}, *arguments)
     [line] = done.stderr.splitlines()
     assert done.returncode and not done.stdout and f"uv python install {VERSION}" in line
 
@@ -79,4 +80,4 @@ def test_a_venv_is_rebuilt_unless_its_python_is_ours(plan, change, tmp_path):
         python.unlink()
         python.symlink_to(tmp_path / "bin" / ("python3" if change == "other Python" else "gone"))
     planned = plan({f"python{VERSION}": OURS}).stdout
-    assert ("--clear" in planned) == ("pip install" in planned) == bool(change)
+    assert ("rm -rf .venv " in planned) == ("pip install" in planned) == bool(change)

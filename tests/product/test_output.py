@@ -5,9 +5,11 @@ import re
 import pytest
 from commands import finish, start
 from data.miniature import write_wedges
+from tiny import TINY_DINO
 
 OURS = re.compile(
-    r"""(?x) $ | [\s\d#-]  # the rows of tables, and of the training log
+    r"""(?x) $ | [-\ ]+$ | (\#|\ +id)\ {4} | \ *\d+\ {4} | \ +[\d,]+\ +\(void\)$  # tables
+    | \ *\d+%\ +epoch | \ \ (float|int8)\ +mIoU | \d+\ of\ \d+\ layers | \d+\ images\ in\ | Cached
     | (Data:|Mask\ encoding:|Training\ on|Starting\ 2|The\ model\ finds|Trial|To\ train\ on)\s
     | (mIoU|Pixel\ accuracy|IoU:|It\ takes|It\ equals|On\ \d+\ validation|Best\ run:|Wrote)\s
     """
@@ -17,6 +19,7 @@ COMMANDS = {
     "split": "split data.root={shapes}",
     "augment": "augment data.root={shapes}",
     "train": "train {quick} epochs=1 data.workers=1",
+    "timm": "train {quick} epochs=1 " + " ".join(TINY_DINO),
     "ranks": "train {quick} epochs=1 trainer.accelerator=cpu trainer.devices=2",
     "sweep": "train -m {quick} epochs=1 sweep=optuna hydra.sweeper.n_trials=1 data.workers=1",
     "evaluate": "evaluate checkpoint={run}",

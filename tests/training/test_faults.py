@@ -54,12 +54,12 @@ def test_ctrl_c_and_sigterm_save_and_leave_no_worker(kind, recipe, unbroken, tmp
     assert log_of(tmp_path).step.iloc[-1] == 20
 
 
-@pytest.mark.parametrize("step", [0, 7, 19])
-def test_an_interrupted_run_resumes_exactly(step, recipe, unbroken, tmp_path):
+@pytest.mark.parametrize(("step", "workers"), [(0, 0), (7, 0), (7, 2), (19, 0)])
+def test_an_interrupted_run_resumes_exactly(step, workers, recipe, unbroken, tmp_path):
     refuse("train", *recipe, fault("Signal", step), f"output={tmp_path}")
     assert "trust=true" in refuse("train", f"resume={tmp_path}")
     assert "cannot change" in refuse("train", f"resume={tmp_path}", "trust=true", "seed=3")
-    assert_resumes_exactly(tmp_path, unbroken)
+    assert_resumes_exactly(tmp_path, unbroken, f"data.workers={workers}")
 
 
 def test_a_long_epoch_is_saved_by_the_clock(recipe, unbroken, tmp_path, monkeypatch):

@@ -3,12 +3,13 @@
 import json
 import os
 import shutil
+from multiprocessing import active_children
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from commands import finish, run, start
+from commands import finish, refuse, run, start
 from data.miniature import photo, save, write_wedges
 from faults import fault
 from lightning.pytorch import Callback
@@ -25,6 +26,16 @@ class HideTrainingPhotos(Callback):
     def on_fit_start(self, *_):
         for name in self.listed.read_text().split():
             (self.images / f"{name}.jpg").unlink()
+
+
+class WatchChildren(Callback):
+    def on_fit_start(self, *_):
+        self.others, WatchChildren.seen = set(active_children()), []
+
+    def on_train_start(self, *_):
+        self.seen.append(set(active_children()) - self.others)
+
+    on_train_end = on_train_start
 
 
 def labelme(root):
@@ -80,10 +91,16 @@ def test_ctrl_c_while_workers_start_is_no_crash(quick, tmp_path, monkeypatch):
     assert json_of(tmp_path / "run.json")["status"] == "interrupted"
 
 
-def test_a_worker_lost_to_the_signal_is_no_failure(quick, tmp_path):
-    assert (
-        run("train", *quick, fault("SignalAndLoseWorkers", 1), f"output={tmp_path}").status == 130
-    )
+def test_a_worker_that_dies_on_receiving_its_data_is_named(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(BaseProcess, "start", Mock(side_effect=BrokenPipeError))
+    assert "loader worker ended" in refuse("train", *quick, "data.workers=1", f"output={tmp_path}")
+
+
+def test_the_same_workers_serve_from_before_the_first_step(quick, tmp_path):
+    watch = f"+trainer.callbacks.watch={{_target_:{__name__}.WatchChildren}}"
+    segment.fit(*quick, "epochs=2", "data.workers=1", watch, f"output={tmp_path}")
+    first, last = WatchChildren.seen
+    assert first == last and len(first) == 2
 
 
 @pytest.mark.parametrize("guarded", [True, False])

@@ -1,17 +1,19 @@
 """Keeping decoded samples at hand, in bounded memory."""
 
-import pickle
+import os
 import shutil
-from collections.abc import Callable, Hashable
-from itertools import accumulate, pairwise
-from multiprocessing import RawArray
+from collections.abc import Callable, Hashable, MutableMapping
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
+from tempfile import gettempdir
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from segment.core.files import atomic
 from segment.data.dataset import Sample
+from segment.data.loading.shared_dict import SharedDict
 
 DISK_RESERVE = 10e9
 """The bytes that spilling leaves free, for checkpoints and for others."""
@@ -20,22 +22,22 @@ DISK_RESERVE = 10e9
 class MemoryCache:
     """Keeps what fits and no more. Training reads in cycles, where eviction would never hit.
 
-    A pickled copy starts empty, unless the cache is shared.
+    A pickled copy starts empty, but a child process reads what a shared cache holds.
     """
 
-    def __init__(self, capacity: float) -> None:
+    def __init__(self, capacity: float, entries: SharedDict | None = None) -> None:
         self.capacity = self.room = capacity
-        self.entries: dict[Hashable, Any] = {}
-        self._shared: SharedCopy | None = None
+        self.entries: MutableMapping[Hashable, Any] = {} if entries is None else entries
+        self._adding = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (_reading, (self._shared,)) if self._shared else (MemoryCache, (self.capacity,))
+        return MemoryCache, (self.capacity,)
 
     def share(self) -> None:
-        """Move the entries to where workers map them. They add none, so memory is bounded."""
-        if not self._shared:
-            self._shared = SharedCopy(self.entries)
-            self.entries = self._shared.load()
+        """Call it while the cache is empty. Windows cannot hand a child a descriptor."""
+        if os.name == "posix" and self.room:
+            self.room = min(self.room, shutil.disk_usage(gettempdir()).free / 2)
+            self.entries = SharedDict.with_room(int(self.room))
 
     def takes(self, key: Hashable, size: int) -> bool:
         return key in self.entries or size <= self.room
@@ -45,36 +47,20 @@ class MemoryCache:
             return self.entries[key]
         value = make()
         size = sum(part.nbytes for part in (value if isinstance(value, tuple) else [value]))
-        if self.takes(key, size):
-            self.entries[key], self.room = value, self.room - size
-        else:
-            self.room = 0
+        with self._adding:
+            if size <= self.room:
+                self.entries[key], self.room = value, self.room - size
+            else:
+                self.room = 0
         return value
 
 
-class SharedCopy:
-    """A value whose arrays lie in shared memory, so a child that is handed it copies none."""
-
-    def __init__(self, value: Any) -> None:
-        arrays: list[pickle.PickleBuffer] = []
-        self.outline = pickle.dumps(value, buffer_callback=arrays.append)
-        self.bounds = [0, *accumulate(array.raw().nbytes for array in arrays)]
-        self.block = RawArray("B", self.bounds[-1])  # in a file, where /dev/shm has no room
-        for array, place in zip(arrays, self._places(), strict=True):
-            place[:] = array.raw()
-
-    def load(self) -> Any:
-        return pickle.loads(self.outline, buffers=self._places())
-
-    def _places(self) -> list[memoryview]:
-        block = memoryview(self.block).cast("B")
-        return [block[start:end] for start, end in pairwise(self.bounds)]
+def _for_a_child(cache: MemoryCache) -> tuple[Any, ...]:
+    shared = isinstance(cache.entries, SharedDict)
+    return MemoryCache, (0, cache.entries) if shared else (cache.capacity,)
 
 
-def _reading(shared: SharedCopy) -> MemoryCache:
-    cache = MemoryCache(0)
-    cache.entries = shared.load()
-    return cache
+ForkingPickler.register(MemoryCache, _for_a_child)
 
 
 def spilled(file: Path, read: Callable[[], Sample]) -> Sample:

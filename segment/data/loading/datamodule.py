@@ -19,7 +19,13 @@ from segment.core.progress import progress
 from segment.data.dataset import Item
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.views import Views
-from segment.data.loading.workers import Draw, TrainingExamples, ValidationExamples, start_worker
+from segment.data.loading.workers import (
+    Draw,
+    TrainingExamples,
+    ValidationExamples,
+    set_up_worker,
+    start_workers,
+)
 
 RANK_PRELOAD_SECONDS = 30
 
@@ -41,8 +47,10 @@ class SegmentationData(LightningDataModule):
         self.features: CachedFeatures | None = None
         self.position = Position()
 
-    def preload(self, seconds: float) -> None:
+    def preload(self, seconds: float, device: torch.device) -> None:
         """Decode what fits in memory and in `seconds`; workers share it."""
+        if self._workers_for(device):
+            self.views.memory.share()
         items, deadline = self.views.dataset.splits["train"], perf_counter() + seconds
 
         def load(item: Item) -> None:
@@ -53,8 +61,9 @@ class SegmentationData(LightningDataModule):
             list(progress(map_items(load, items), "Decoding", total=len(items), unit="image"))
 
     def setup(self, stage: str) -> None:
+        assert self.trainer
         if not self.views.memory.entries and not self.features:  # as in a rank that got a copy
-            self.preload(RANK_PRELOAD_SECONDS)
+            self.preload(RANK_PRELOAD_SECONDS, self.trainer.strategy.root_device)
 
     def train_dataloader(self) -> DataLoader:
         assert self.trainer
@@ -73,28 +82,29 @@ class SegmentationData(LightningDataModule):
 
     def _loader(self, examples: Dataset, **sampling: Any) -> DataLoader:
         assert self.trainer
-        device = self.trainer.strategy.root_device.type
-        workers = self.workers if isinstance(self.workers, int) else self._automatic_workers(device)
-        if workers:
-            self.views.memory.share()
-        return DataLoader(
+        device = self.trainer.strategy.root_device
+        workers = self._workers_for(device, self.trainer.num_devices)
+        loader = DataLoader(
             examples,
             **sampling,
             num_workers=workers,
             persistent_workers=workers > 0,
-            multiprocessing_context=child_context(start_worker.__module__) if workers else None,
-            worker_init_fn=start_worker,
-            pin_memory=device == "cuda",
+            multiprocessing_context=child_context(set_up_worker.__module__) if workers else None,
+            worker_init_fn=set_up_worker,
+            pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or starting an epoch would draw from the global one
         )
+        if workers:
+            start_workers(loader)
+        return loader
 
-    def _automatic_workers(self, device: str) -> int:
+    def _workers_for(self, device: torch.device, devices: int = 1) -> int:
         """On a CPU the network has use for every core. Batches travel through shared memory."""
-        assert self.trainer
-        if device == "cpu" or sys.platform != "linux":
+        if isinstance(self.workers, int):
+            return self.workers
+        if device.type == "cpu" or sys.platform != "linux":
             return 0
-        self.views.memory.share()  # first, since it too takes shared memory
-        cores = (os.process_cpu_count() or 1) // self.trainer.num_devices
+        cores = (os.process_cpu_count() or 1) // devices
         per_worker = 64 * self.batch_size * int(np.prod(self.views.preprocessing.size))
         return max(0, min(8, cores - 1, shutil.disk_usage(Path("/dev/shm")).free // per_worker))
 

@@ -9,9 +9,10 @@ from threading import Thread
 from typing import Any
 
 import cv2
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from segment.core.children import end_with_parent
+from segment.core.progress import waiting
 from segment.data.dataset import Item
 from segment.data.loading.features import CachedFeatures
 from segment.data.loading.views import Views
@@ -46,7 +47,19 @@ class ValidationExamples(Dataset):
         return {"image": image, "mask": mask, "truth": truth} | cached
 
 
-def start_worker(_: int) -> None:
+def start_workers(loader: DataLoader) -> None:
+    """Before the first step, when no work is lost if a signal ends them as they start."""
+    try:
+        with waiting("Starting workers"):
+            iter(loader)
+            iter(loader)  # returns once each has answered
+    except BrokenPipeError as error:  # in handing over its copy
+        raise RuntimeError("A DataLoader worker exited unexpectedly") from error
+
+
+def set_up_worker(_: int) -> None:
+    worker: Any = get_worker_info()
+    worker.dataset.views.memory.room = 0  # or each would fill a cache of its own
     cv2.setNumThreads(0)
     # Ctrl-C, and a SIGTERM to every process, are for the trainer, which needs us while it saves.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
