@@ -38,6 +38,7 @@ PRECISIONS = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.floa
 # this module too, which is why this stands here.
 for _name in ("lightning", "lightning.pytorch", "lightning.fabric"):
     logging.getLogger(_name).setLevel(logging.ERROR)
+logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # CUDA tips, on a CPU
 logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
 warnings.filterwarnings("ignore", module=r"lightning\.")
 warnings.filterwarnings("ignore", message="Grad strides do not match")
