@@ -18,11 +18,12 @@ def child_context(module: str) -> Any:
 
 def end_with_parent() -> None:
     """Call it in a child, which would otherwise outlive a parent that is killed."""
+    parent = multiprocessing.parent_process()
+    assert parent
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        parent.join()
+        os._exit(1)
 
     Thread(target=watch, daemon=True).start()
 

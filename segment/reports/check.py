@@ -1,7 +1,6 @@
 """The audit of a data set as check.json and as a page."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,12 @@ from segment.core.files import write_json
 from segment.core.geometry import with_longer_side
 from segment.core.labels import VOID, Labels
 from segment.core.overlay import colourise
+from segment.data.augmenting import Augment
 from segment.data.dataset import Dataset, Entry, Sample
 from segment.data.opening import Audit
 from segment.reports.pages import percent, picture_uri, write_page
 
 WRITES = ("check.json", "report.html")
-
-type Augment = Callable[[Sample, Sequence[int]], Sample]
 
 _PICTURE_SIDE = 256
 _CLASS_PICTURES = 150

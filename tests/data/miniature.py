@@ -57,6 +57,16 @@ def write_set(root, encode=lambda mask: mask, *, classes=2, suffix=".png", names
     return masks
 
 
+def shape(label, kind, *points, **more):
+    return {"label": label, "shape_type": kind, "points": points, **more}
+
+
+def write_labelme(root, name, *shapes, **more):
+    save(root / f"{name}.png", photo(ord(name)))
+    content = {"shapes": shapes, "imagePath": f"{name}.png", "imageHeight": 40, "imageWidth": 56}
+    (root / f"{name}.json").write_text(json.dumps(content | more))
+
+
 def write_wedges(root):
     """A COCO set."""
     content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "wedge"}]}

@@ -6,7 +6,18 @@ from base64 import b64encode
 
 import numpy as np
 import pytest
-from data.miniature import SIZE, assert_masks, check, masks_of, names_in, opened, photo, save
+from data.miniature import (
+    SIZE,
+    assert_masks,
+    check,
+    masks_of,
+    names_in,
+    opened,
+    photo,
+    save,
+    shape,
+    write_labelme,
+)
 from PIL import Image
 from pycocotools import mask as rle
 
@@ -26,16 +37,6 @@ def boxes(*regions):
     for value, top, bottom, left, right in regions:
         mask[top:bottom, left:right] = value
     return mask
-
-
-def shape(label, kind, *points, **more):
-    return {"label": label, "shape_type": kind, "points": points, **more}
-
-
-def write_labelme(root, name, *shapes, **more):
-    save(root / f"{name}.png", photo(ord(name)))
-    content = {"shapes": shapes, "imagePath": f"{name}.png", "imageHeight": 40, "imageWidth": 56}
-    (root / f"{name}.json").write_text(json.dumps(content | more))
 
 
 def test_labelme_shapes(root):

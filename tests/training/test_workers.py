@@ -1,6 +1,5 @@
 """Loader workers, which inherit nothing from the trainer."""
 
-import json
 import os
 import shutil
 from multiprocessing import active_children
@@ -10,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 from commands import finish, refuse, run, start
-from data.miniature import photo, save, write_wedges
+from data.miniature import shape, write_labelme, write_wedges
 from faults import fault
 from lightning.pytorch import Callback
 from tiny import TINY_DINO, json_of, log_of, same_weights
@@ -39,11 +38,8 @@ class WatchChildren(Callback):
 
 
 def labelme(root):
-    shapes = [{"label": "box", "shape_type": "rectangle", "points": [[3, 4], [30, 20]]}]
-    for number in range(6):
-        save(root / f"{number}.png", photo(number))
-        content = {"shapes": shapes, "imagePath": f"{number}.png"}
-        (root / f"{number}.json").write_text(json.dumps(content))
+    for name in "abcdef":
+        write_labelme(root, name, shape("box", "rectangle", [3, 4], [30, 20]))
     return (f"data.root={root}",)
 
 

@@ -56,6 +56,7 @@ class MemoryCache:
 
 
 def _for_a_child(cache: MemoryCache) -> tuple[Any, ...]:
+    """A shared cache arrives with no room, also in a rank: its file can have only one writer."""
     shared = isinstance(cache.entries, SharedDict)
     return MemoryCache, (0, cache.entries) if shared else (cache.capacity,)
 

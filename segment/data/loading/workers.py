@@ -53,7 +53,7 @@ def start_workers(loader: DataLoader) -> None:
         with waiting("Starting workers"):
             iter(loader)
             iter(loader)  # returns once each has answered
-    except BrokenPipeError as error:  # in handing over its copy
+    except BrokenPipeError as error:  # in handing over its copy; REMEDIES knows torch's words
         raise RuntimeError("A DataLoader worker exited unexpectedly") from error
 
 
