@@ -12,14 +12,16 @@ from torch import Tensor, nn
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
 from segment.core.labels import Labels
+from segment.models.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 
 type State = Mapping[str, Tensor]
 
 
-def load_pretrained(network: nn.Module, weights: str) -> None:
+def load_pretrained(model: Segmenter, weights: str) -> None:
     """Fill the backbone or, from whole-network weights, all that fits."""
+    network = model.network
     named: dict[str, Any] = getattr(network, "named_weights", dict)()
     remedy = (
         f"model.weights takes {''.join(f'{name}, ' for name in named)}a Hugging Face id such as "

@@ -142,5 +142,5 @@ def _initial_model(
             raise OtherNetwork(config["init_from"], card.network)
         load_earlier(model, dataset.labels, model_state(content), card.labels)
     elif config["model"]["weights"] is not None:
-        load_pretrained(model.network, config["model"]["weights"])
+        load_pretrained(model, config["model"]["weights"])
     return model

@@ -12,6 +12,7 @@ from tiny import tiny_model
 
 from segment.core.errors import UserError
 from segment.core.labels import Labels
+from segment.models.segmenter import Segmenter
 from segment.models.weights import load_earlier, load_pretrained
 
 LRASPP = "lraspp_mobilenet_v3_large"
@@ -43,7 +44,7 @@ def test_a_torchvision_name_fills_the_backbone(serve):
     source = torchvision.models.mobilenet_v3_large()
     serve(torchvision.models.MobileNet_V3_Large_Weights.IMAGENET1K_V2, source.state_dict())
     network = tiny_model(LRASPP)[0].network
-    load_pretrained(network, "IMAGENET1K_V2")
+    load_pretrained(Segmenter(network), "IMAGENET1K_V2")
     assert torch.equal(network.backbone["16"][0].weight, source.features[16][0].weight)
 
 
@@ -52,7 +53,7 @@ def test_whole_network_weights_fill_all_that_fits(serve, capsys):
     source = models.lraspp_mobilenet_v3_large(weights_backbone=None)
     serve(models.LRASPP_MobileNet_V3_Large_Weights.DEFAULT, source.state_dict())
     network = tiny_model(LRASPP)[0].network
-    load_pretrained(network, "COCO_WITH_VOC_LABELS_V1")
+    load_pretrained(Segmenter(network), "COCO_WITH_VOC_LABELS_V1")
     assert torch.equal(network.classifier.cbr[0].weight, source.classifier.cbr[0].weight)
     said = "Starting fresh: classifier.low_classifier, classifier.high_classifier."
     assert said in capsys.readouterr().err
@@ -62,7 +63,7 @@ def test_weights_that_cannot_be_fetched_name_the_alternatives(serve):
     serve(torchvision.models.MobileNet_V3_Large_Weights.IMAGENET1K_V2, None)
     for weights in ("IMAGENET1K_V2", "IMAGENET9", "timm/not_in_the_cache", "missing.pt"):
         with pytest.raises(UserError, match=r"(?s)Cannot get.*IMAGENET1K_V1.*Hugging Face.*null"):
-            load_pretrained(tiny_model(LRASPP)[0].network, weights)
+            load_pretrained(tiny_model(LRASPP)[0], weights)
 
 
 @pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit", "densenet121"])
@@ -75,14 +76,14 @@ def test_a_hub_id_fills_a_feature_extractor(encoder, tmp_path, monkeypatch):
     save_file(state, repository / "snapshots" / "abc" / "model.safetensors")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     network = tiny_model("timm_fpn", 3, f"model.encoder={encoder}")[0].network
-    load_pretrained(network, "someone/net")
+    load_pretrained(Segmenter(network), "someone/net")
     assert all((parameter == 7).all() for parameter in network.backbone.parameters())
 
 
 def test_weights_of_another_network_are_refused(tmp_path):
     torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / "other.pt")
     with pytest.raises(UserError, match="does not fit"):
-        load_pretrained(tiny_model(LRASPP)[0].network, str(tmp_path / "other.pt"))
+        load_pretrained(tiny_model(LRASPP)[0], str(tmp_path / "other.pt"))
 
 
 @pytest.mark.parametrize("count", [3, 32])  # 32 is also the width of hidden layers
