@@ -35,8 +35,8 @@ def export(invocation: Invocation) -> Path:
     )
 
     with waiting("Loading the model"):
-        from segment.inference.export.int8 import quantize
-        from segment.inference.export.verification import write_verified
+        from segment.inference.onnx_export import write_verified
+        from segment.inference.quantization import quantize
         from segment.models.checkpoint import load_model
 
         segmenter, card = load_model(checkpoint, trust=config["trust"])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from segment.core.geometry import Size
-from segment.inference.restore import restore
+from segment.inference.upsampling import upsampled_argmax
 
 
 class Backend(ABC):
@@ -24,7 +24,7 @@ class Backend(ABC):
         self, images: np.ndarray, sizes: Sequence[Size], margin: float
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each image, its logits and its class indices at its size in `sizes`."""
-        return restored(self.logits(images), sizes, margin)
+        return with_masks(self.logits(images), sizes, margin)
 
     @property
     @abstractmethod
@@ -36,7 +36,9 @@ class Backend(ABC):
         """Let the calls from this thread use `count` cores."""
 
 
-def restored(
+def with_masks(
     batch: np.ndarray, sizes: Sequence[Size], margin: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [(one, restore(one, size, margin)) for one, size in zip(batch, sizes, strict=True)]
+    return [
+        (one, upsampled_argmax(one, size, margin)) for one, size in zip(batch, sizes, strict=True)
+    ]

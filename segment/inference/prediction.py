@@ -17,7 +17,7 @@ from segment.core.geometry import resize_mask, resize_photo, with_longer_side
 from segment.core.labels import Labels
 from segment.core.overlay import overlay
 from segment.inference.encoding import jpeg, mask_png, user_ids
-from segment.inference.restore import resize_logits
+from segment.inference.upsampling import resize_logits
 
 _SHOWN_SIDE = 800
 

@@ -1,4 +1,4 @@
-"""From images to predictions: resize, run the network, restore."""
+"""From images to predictions: resize, run the network, upsample the logits."""
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -21,11 +21,11 @@ from segment.core.labels import Labels
 from segment.core.model_files import find_model
 from segment.core.progress import waiting
 from segment.inference.backend import Backend
-from segment.inference.lanes import in_lanes
 from segment.inference.options import Options
+from segment.inference.parallel import parallel_map
 from segment.inference.prediction import Prediction
-from segment.inference.restore import resize_logits, restore
 from segment.inference.tiling import Tiling
+from segment.inference.upsampling import resize_logits, upsampled_argmax
 
 type Photo = str | PathLike[str] | Image.Image | np.ndarray
 
@@ -69,11 +69,11 @@ class Predictor:
         pixels: Callable[[Item], int],
     ) -> Generator[Result]:
         """Like `stream`, for `work` that does more around its call of `batch`."""
-        if self.tiling:  # one large image at a time: its tiles fill the lanes
+        if self.tiling:  # one large image at a time: its tiles fill the threads
             for item in items:
                 yield from work([item])
         else:
-            yield from self._in_lanes(work, items, pixels)
+            yield from self._in_parallel(work, items, pixels)
 
     def batch(self, images: Sequence[Photo]) -> list[Prediction]:
         """Images of one shape go through the network together. Nothing is padded."""
@@ -97,7 +97,7 @@ class Predictor:
         first, *others = self._network_sizes(photos[0])
         if others or self.options.flip:
             pairs = zip(self._mean_logits(photos), sizes, strict=True)
-            return [(logits, restore(logits, size, margin)) for logits, size in pairs]
+            return [(logits, upsampled_argmax(logits, size, margin)) for logits, size in pairs]
         return self.backend.segment(_resized(photos, first), sizes, margin)
 
     def _mean_logits(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -117,16 +117,18 @@ class Predictor:
         ]
 
     def _tile_logits(self, tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        return self._in_lanes(self._mean_logits, tiles, pixels_of)
+        return self._in_parallel(self._mean_logits, tiles, pixels_of)
 
-    def _in_lanes[Item, Result](
+    def _in_parallel[Item, Result](
         self,
         work: Callable[[Sequence[Item]], Sequence[Result]],
         items: Iterable[Item],
         pixels: Callable[[Item], int],
     ) -> Iterator[Result]:
         batches = batched(items, self.batch_size, strict=False)
-        for results in in_lanes(work, batches, self.backend, lambda some: sum(map(pixels, some))):
+        for results in parallel_map(
+            work, batches, self.backend, lambda some: sum(map(pixels, some))
+        ):
             yield from results
 
     def _network_sizes(self, photo: np.ndarray) -> list[Size]:

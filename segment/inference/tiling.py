@@ -7,7 +7,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from segment.core.geometry import Size
-from segment.inference.restore import resize_logits, winners
+from segment.inference.upsampling import resize_logits, winners
 
 _KEPT_VALUES = 2**25
 """The blended logits are kept whole up to this many, and sampled on a coarser grid beyond."""

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 
 from segment.core.card import ModelCard
 from segment.core.geometry import Size
-from segment.inference.backend import Backend, restored
+from segment.inference.backend import Backend, with_masks
 from segment.models.checkpoint import load_model
 from segment.models.devices import pick_device, pick_dtype
 
 DEVICE_VALUES = 2**27
-"""Past this many full-size logits an image is restored on the host, which never makes them."""
+"""Past this many full-size logits an image is upsampled on the host, which never makes them."""
 
 
 class TorchBackend(Backend):
@@ -36,9 +36,9 @@ class TorchBackend(Backend):
             return super().segment(images, sizes, margin)
         batch = self._run(images)
         if batch.shape[1] * max(height * width for height, width in sizes) > DEVICE_VALUES:
-            return restored(self._to_host(batch.permute(0, 2, 3, 1))[0], sizes, margin)
+            return with_masks(self._to_host(batch.permute(0, 2, 3, 1))[0], sizes, margin)
         indices = [
-            restore_on_device(one, size, margin) for one, size in zip(batch, sizes, strict=True)
+            interpolated_argmax(one, size, margin) for one, size in zip(batch, sizes, strict=True)
         ]
         logits, *masks = self._to_host(batch.permute(0, 2, 3, 1), *indices)
         return list(zip(logits, masks, strict=True))
@@ -83,6 +83,6 @@ def open_checkpoint(
     return TorchBackend(fast, chosen, dtype), card
 
 
-def restore_on_device(logits: Tensor, size: Size, margin: float) -> Tensor:
+def interpolated_argmax(logits: Tensor, size: Size, margin: float) -> Tensor:
     full = F.interpolate(logits[None], size, mode="bilinear", align_corners=False)[0]
     return (full[1] - full[0] > margin if len(full) == 2 else full.argmax(0)).to(torch.uint8)

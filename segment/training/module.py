@@ -14,8 +14,8 @@ from segment.core.configs import build
 from segment.core.errors import UserError
 from segment.core.geometry import Size
 from segment.inference.predictor import Predictor
-from segment.inference.restore import restore
-from segment.inference.torch_backend import DEVICE_VALUES, TorchBackend, restore_on_device
+from segment.inference.torch_backend import DEVICE_VALUES, TorchBackend, interpolated_argmax
+from segment.inference.upsampling import upsampled_argmax
 from segment.models.checkpoint import load_model
 from segment.models.devices import pick_dtype
 from segment.models.segmenter import Segmenter
@@ -143,6 +143,6 @@ def optimizer_spec(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _restore(logits: Tensor, size: Size) -> Tensor:
     if logits.device.type != "cpu" and len(logits) * size[0] * size[1] <= DEVICE_VALUES:
-        return restore_on_device(logits, size, margin=0.0)
-    indices = restore(logits.permute(1, 2, 0).cpu().numpy(), size)
+        return interpolated_argmax(logits, size, margin=0.0)
+    indices = upsampled_argmax(logits.permute(1, 2, 0).cpu().numpy(), size)
     return torch.from_numpy(indices).to(logits.device)

@@ -20,9 +20,8 @@ from segment.core.files import read_json
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
-from segment.inference.export.conversion import to_onnx
-from segment.inference.export.int8 import quantize
-from segment.inference.export.verification import write_verified
+from segment.inference.onnx_export import to_onnx, write_verified
+from segment.inference.quantization import quantize
 from segment.models.segmenter import Segmenter
 
 CARD = ModelCard({}, Labels.of("rgb"), Preprocessing("stretch", (32, 32)))
@@ -93,7 +92,7 @@ def test_a_graph_that_differs_from_torch_is_not_kept(checkpoint, exported, tmp_p
     model = onnx.load(exported)
     weights = next(tensor for tensor in model.graph.initializer if len(tensor.dims) == 4)
     weights.raw_data = (onnx.numpy_helper.to_array(weights) * 1.1).tobytes()
-    monkeypatch.setattr("segment.inference.export.verification.to_onnx", lambda *_: model)
+    monkeypatch.setattr("segment.inference.onnx_export.to_onnx", lambda *_: model)
     assert "differs" in refuse("export", f"checkpoint={checkpoint}", f"output={tmp_path}")
     assert not (tmp_path / "model.onnx").exists()
 

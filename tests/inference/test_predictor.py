@@ -61,7 +61,7 @@ def test_a_checkpoint_predicts_as_plain_torch_would(checkpoint):
     np.testing.assert_allclose(prediction.probabilities, expected, atol=1e-3)
 
 
-def test_results_depend_on_neither_batches_nor_lanes(checkpoint):
+def test_results_depend_on_neither_batches_nor_threads(checkpoint):
     images = [noise(40, 40 + 30 * (seed % 2), seed=seed) for seed in range(7)]
     alone = [segment.load(checkpoint, precision="fp32")(image).logits for image in images[:2]]
     threads = torch.get_num_threads()
@@ -189,7 +189,7 @@ def test_a_prediction_shows_itself_with_a_legend(tmp_path):
 
 
 def test_large_images_are_not_all_in_flight_at_once(monkeypatch):
-    monkeypatch.setattr("segment.inference.lanes.PIXELS_IN_FLIGHT", 1000)
+    monkeypatch.setattr("segment.inference.parallel.PIXELS_IN_FLIGHT", 1000)
     backend = Formula()
     for done, _ in enumerate(predictor(backend, "scale").stream([noise(20, 30)] * 9), 1):
         assert len(backend.shapes) == done

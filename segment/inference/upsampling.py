@@ -34,7 +34,7 @@ def winners(logits: np.ndarray, margin: float = 0.0) -> np.ndarray:
     return logits.argmax(-1).astype(np.uint8)
 
 
-def restore(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
+def upsampled_argmax(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
     """`winners(resize_logits(logits, size), margin)`, without making the large array.
 
     A class that wins at the four corners of a cell wins everywhere between them, so only the few

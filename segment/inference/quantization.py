@@ -1,21 +1,24 @@
-"""Finding how much of a network can run in int8 without losing accuracy."""
+"""Running as much of an ONNX graph in int8 as can be without losing accuracy."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
+from onnxruntime import quantization
 
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
-from segment.inference.export.conversion import network_input
-from segment.inference.export.quantization import Quantizer
-from segment.inference.onnx_backend import OnnxBackend
+from segment.inference.onnx_backend import INPUT, OnnxBackend
+from segment.inference.onnx_export import network_input
 from segment.inference.predictor import Predictor
 from segment.scoring.scores import confusion, mean_iou
 
@@ -23,6 +26,10 @@ log = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES, PROBE_IMAGES, VALIDATION_IMAGES = 32, 8, 300
 _GROUPS = 10
+# Transposed convolutions stay in float: ONNX Runtime's int8 form of them is slower.
+_LAYERS = ("Conv", "MatMul")
+_LINKS = ("Relu", "Clip", "Add", "MaxPool", "Resize", "Concat")
+"""Between int8 convolutions these run in int8 too, which spares converting there and back."""
 
 
 @dataclass(frozen=True)
@@ -122,3 +129,54 @@ def _measure(
     each = predictor.map(matrices, items, Item.area)
     matrix = np.asarray(sum(progress(each, f"Scoring {title}", total=len(items))))
     return Measurement(mean_iou(matrix), len(items) / (perf_counter() - start))
+
+
+class Quantizer:
+    """Calibrated once, it writes the graph with any choice of its `layers` in int8."""
+
+    def __init__(self, source: Path, batches: Iterable[np.ndarray], scratch: Path) -> None:
+        folded = scratch / "folded.onnx"
+        quantization.quant_pre_process(source, folded, skip_symbolic_shape=True)
+        self.model = onnx.load(folded)
+        self.weights = {tensor.name for tensor in self.model.graph.initializer}
+        self.layers = [
+            node.name
+            for node in self.model.graph.node
+            if node.op_type in _LAYERS and node.input[1] in self.weights
+        ]
+        calibrator = quantization.create_calibrator(
+            folded,
+            [*_LAYERS, *_LINKS],
+            str(scratch / "calibrating.onnx"),
+            # The mean of the images' ranges: one odd image does not coarsen every step.
+            extra_options={"moving_average": True},
+        )
+        feeds = ({INPUT: batch} for batch in batches)
+        calibrator.collect_data(SimpleNamespace(get_next=lambda: next(feeds, None)))
+        self.ranges = calibrator.compute_data()
+
+    def write(self, layers: Collection[str], target: Path) -> None:
+        model = quantization.QDQQuantizer(
+            deepcopy(self.model),
+            per_channel=True,
+            reduce_range=True,  # 8-bit weights overflow on processors without VNNI
+            weight_qType=quantization.QuantType.QInt8,
+            activation_qType=quantization.QuantType.QUInt8,
+            tensors_range=deepcopy(self.ranges),
+            nodes_to_quantize=self._with_links(layers),
+            nodes_to_exclude=[],
+            op_types_to_quantize=[*_LAYERS, *_LINKS],
+            # A transformer's products feed float operations, which should get them unrounded.
+            extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+        ).quantize_model()
+        quantization.onnx_model.ONNXModel(model).save_model_to_file(str(target))
+
+    def _with_links(self, layers: Collection[str]) -> list[str]:
+        names, in_int8 = [], set[str]()
+        for node in self.model.graph.node:
+            operands = node.input if node.op_type in ("Add", "Concat") else node.input[:1]
+            if node.name in layers or (node.op_type in _LINKS and in_int8.issuperset(operands)):
+                names.append(node.name)
+                if node.op_type != "MatMul":
+                    in_int8.update(node.output)
+        return names

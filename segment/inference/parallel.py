@@ -1,7 +1,7 @@
-"""Working on several images at once, each in a lane of its own.
+"""Working on several images at once, each in a thread of its own.
 
 On a CPU this beats sharing every layer among the cores: nothing waits or spins, and reading,
-restoring and writing run in parallel too. On a GPU the lanes keep the device fed.
+upsampling and writing run in parallel too. On a GPU the threads keep the device fed.
 """
 
 import threading
@@ -14,13 +14,13 @@ import cv2
 
 from segment.inference.backend import Backend
 
-_MAX_LANES = 8  # past this, lanes wait for the interpreter lock and only cost memory
+_MAX_THREADS = 8  # past this, threads wait for the interpreter lock and only cost memory
 PIXELS_IN_FLIGHT = 150_000_000
 """Each takes about 12 bytes. A larger image goes alone."""
 _thread = threading.local()
 
 
-def in_lanes[Item, Result](
+def parallel_map[Item, Result](
     work: Callable[[Item], Result],
     items: Iterable[Item],
     backend: Backend,
@@ -28,26 +28,26 @@ def in_lanes[Item, Result](
 ) -> Iterator[Result]:
     """`map(work, items)`, with a bounded number of items and of their `pixels` taken ahead."""
     cores, items = backend.cores, iter(items)
-    first = list(islice(items, min(cores, _MAX_LANES)))
-    lanes, items = len(first), chain(iter(first), items)
+    first = list(islice(items, min(cores, _MAX_THREADS)))
+    threads, items = len(first), chain(iter(first), items)
     del first
-    if lanes < 2 or getattr(_thread, "is_lane", False):
+    if threads < 2 or getattr(_thread, "is_worker", False):
         yield from map(work, items)
         return
 
-    def start_lane() -> None:
-        _thread.is_lane = True
-        backend.use_cores(cores // lanes)
+    def start_worker() -> None:
+        _thread.is_worker = True
+        backend.use_cores(cores // threads)
 
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(lanes, initializer=start_lane)
+    pool = ThreadPoolExecutor(threads, initializer=start_worker)
     pending: deque[tuple[Future[Result], int]] = deque()
     try:
         for item in items:
             own = pixels(item)
             while pending and (
-                len(pending) > 2 * lanes
+                len(pending) > 2 * threads
                 or own + sum(held for _, held in pending) > PIXELS_IN_FLIGHT
             ):
                 yield pending.popleft()[0].result()

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from segment.inference.restore import resize_logits, restore
-from segment.inference.torch_backend import restore_on_device
+from segment.inference.torch_backend import interpolated_argmax
+from segment.inference.upsampling import resize_logits, upsampled_argmax
 
 
 def by_torch(logits, size):
@@ -15,7 +15,7 @@ def by_torch(logits, size):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_restore_equals_torch(seed):
+def test_upsampling_equals_torch(seed):
     random = np.random.default_rng(seed)
     classes = [2, 3, 21, 255][seed % 4]
     grid, size = (tuple(random.integers(1, most, 2).tolist()) for most in (30, 90))
@@ -28,29 +28,29 @@ def test_restore_equals_torch(seed):
 
     np.testing.assert_allclose(resize_logits(logits, size), expected, atol=1e-4)
     assert clear.mean() > 0.99
-    assert (restore(logits, size) == expected.argmax(-1))[clear].all()
-    on_device = restore_on_device(torch.from_numpy(logits).permute(2, 0, 1), size, 0.0).numpy()
+    assert (upsampled_argmax(logits, size) == expected.argmax(-1))[clear].all()
+    on_device = interpolated_argmax(torch.from_numpy(logits).permute(2, 0, 1), size, 0.0).numpy()
     assert (on_device == expected.argmax(-1))[clear].all()
 
 
 def test_a_class_can_win_between_pixels_where_it_wins_at_none():
     logits = np.array([[[4, 0, 3], [0, 4, 3]]], np.float32)
-    assert restore(logits, (1, 8)).tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
+    assert upsampled_argmax(logits, (1, 8)).tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
 
 
 def test_the_margin_is_applied_after_resizing():
     logits = np.random.default_rng(0).normal(size=(5, 7, 2)).astype(np.float32)
     full = by_torch(logits, (33, 41))
     expected = full[..., 1] - full[..., 0] > 0.8
-    assert (restore(logits, (33, 41), 0.8) == expected).all()
-    on_device = restore_on_device(torch.from_numpy(logits).permute(2, 0, 1), (33, 41), 0.8)
+    assert (upsampled_argmax(logits, (33, 41), 0.8) == expected).all()
+    on_device = interpolated_argmax(torch.from_numpy(logits).permute(2, 0, 1), (33, 41), 0.8)
     assert (on_device.numpy() == expected).all()
 
 
 def test_full_size_logits_are_never_made():
     logits = np.random.default_rng(0).normal(size=(20, 20, 150)).astype(np.float32)
     tracemalloc.start()
-    restore(logits, (600, 600))
+    upsampled_argmax(logits, (600, 600))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 600 * 600 * 150 * 4 / 10
