@@ -25,4 +25,6 @@ def coverage(pools, images):
 if __name__ == "__main__":
     print_header("Run", *(f"{images} images" for images in IMAGES))
     for run in sys.argv[1:]:
-        print_row(run, *(f"{coverage(load_pools(Path(run)), images):.0%}" for images in IMAGES))
+        print_row(
+            run, *(f"{coverage(load_pools(Path(run), 0).tally, images):.0%}" for images in IMAGES)
+        )

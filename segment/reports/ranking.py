@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 from segment.core.files import digest
 from segment.reports.runs import FOLD, SEED, Run
 from segment.scoring.bootstrap import Folds, Interval, difference_interval
+from segment.scoring.pools import paired
 from segment.scoring.sheet import load_pools
 
 
@@ -77,12 +78,11 @@ def rankings(runs: Sequence[Run]) -> list[list[Standing]]:
 
 def _ranked(variants: list[Variant]) -> list[Standing]:
     best, *others = sorted(variants, key=lambda variant: -variant.miou)
-    best_tallies = _tallies(best)
     return [Standing(best)] + [
         Standing(
             variant,
             variant.miou - best.miou,
-            difference_interval(_tallies(variant), best_tallies),
+            difference_interval(*_paired_tallies(variant, best)),
             variant.has_seeds or best.has_seeds,
         )
         for variant in others
@@ -96,8 +96,13 @@ def _variant_key(run: Run) -> Hashable:
     return digest(settings, run.metrics["scored_on"]["classes"] if folded else run.validation_set)
 
 
-def _tallies(variant: Variant) -> Folds:
-    return [[load_pools(run.folder) for run in seeds] for seeds in variant.folds]
+def _paired_tallies(variant: Variant, other: Variant) -> tuple[Folds, Folds]:
+    ours, theirs = [], []
+    for seeds, others in zip(variant.folds, other.folds, strict=True):
+        tallies = paired([load_pools(run.folder, run.metrics["images"]) for run in seeds + others])
+        ours.append(tallies[: len(seeds)])
+        theirs.append(tallies[len(seeds) :])
+    return ours, theirs
 
 
 def _miou(run: Run) -> float:

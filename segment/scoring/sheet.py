@@ -16,11 +16,10 @@ from segment.data.dataset import Item
 from segment.scoring.bootstrap import miou_interval
 from segment.scoring.boundary import band_width, boundary_tally
 from segment.scoring.contradiction import contradiction
+from segment.scoring.pools import Pools, pool_of
 from segment.scoring.scores import Tally, confusion, mean_of_known
 
 COUNTS_FILE = "counts.npz"
-POOLS = 1000
-"""The bootstrap resamples pools. Each is one image, until there are more images than this."""
 
 
 class ImageScores(NamedTuple):
@@ -51,17 +50,21 @@ def measure(truth: np.ndarray, predicted: np.ndarray, logits: np.ndarray) -> Mea
 
 
 class ScoreSheet:
-    def __init__(self, labels: Labels, items: Sequence[Item]) -> None:
+    def __init__(
+        self, labels: Labels, items: Sequence[Item], groups: Sequence[int] | None = None
+    ) -> None:
+        """`groups` has a number for each item, equal for items that are not independent."""
         self.labels, self.items = labels, items
         classes = len(labels)
         self.matrix = np.zeros((classes, classes), np.int64)
         self._boundary = np.zeros((3, classes), np.int64)
-        self._pools = np.zeros((3, min(POOLS, len(items)), classes), np.int64)
         self._images = np.full((len(items), len(ImageScores._fields)), np.nan)
         self._mask_checksums = np.zeros(len(items), np.uint32)
         # Dealing by digest mixes the pools, and pairs runs whatever their files' names or order.
         self._by_digest = np.argsort([item.photo_digest + item.mask_digest for item in items])
-        self._pool_of = self._by_digest.argsort() % POOLS
+        self._groups = np.asarray(range(len(items)) if groups is None else groups)[self._by_digest]
+        self._pool_of = pool_of(self._groups)[self._by_digest.argsort()]
+        self._pools = np.zeros((3, self._pool_of.max() + 1, classes), np.int64)
 
     def add(self, position: int, measures: Measures) -> None:
         """Count `items[position]`."""
@@ -104,6 +107,7 @@ class ScoreSheet:
             **{name: _plain(score) for name, score in overall.items()},
             "miou_interval": interval and list(interval),
             "images": len(self.items),
+            "groups": len(np.unique(self._groups)),
             **{
                 name: dict(zip(self.labels.names, map(_plain, scores), strict=True))
                 for name, scores in by_class.items()
@@ -113,7 +117,9 @@ class ScoreSheet:
 
     def save_counts(self, folder: Path) -> None:
         with atomic(folder / COUNTS_FILE) as scratch:
-            np.savez_compressed(scratch, confusion=self.matrix, pools=self._pools)
+            np.savez_compressed(
+                scratch, confusion=self.matrix, pools=self._pools, groups=self._groups
+            )
 
     def _scored_on(self) -> dict[str, str]:
         """Equal digests mean that two sheets' scores can be compared."""
@@ -124,11 +130,11 @@ class ScoreSheet:
         }
 
 
-def load_pools(folder: Path) -> Tally:
-    """The tally, pools by classes, that `ScoreSheet.save_counts` wrote."""
+def load_pools(folder: Path, images: int) -> Pools:
+    """What `ScoreSheet.save_counts` wrote. In a run of 0.2.0, each of the `images` is a group."""
     try:
         with np.load(folder / COUNTS_FILE) as counts:
-            return Tally(*counts["pools"])
+            return Pools(Tally(*counts["pools"]), counts.get("groups", np.arange(images)))
     except (OSError, ValueError, EOFError, BadZipFile) as error:
         raise UserError(
             f"{folder / COUNTS_FILE} is missing or damaged. Restore it, or move that run away."

@@ -6,8 +6,9 @@ from torchmetrics.functional import classification as oracle
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item
 from segment.scoring.metric import counts_on_device
+from segment.scoring.pools import POOLS
 from segment.scoring.scores import confusion, mean_iou
-from segment.scoring.sheet import POOLS, ScoreSheet, load_pools, measure
+from segment.scoring.sheet import ScoreSheet, load_pools, measure
 
 
 def random_pair(random, classes, size):
@@ -17,12 +18,12 @@ def random_pair(random, classes, size):
     return truth, predicted
 
 
-def sheet_of(pairs, classes, digests=None):
+def sheet_of(pairs, classes, digests=None, groups=None):
     digests = digests or [f"{index:05}" for index in range(len(pairs))]
     items = [
         Item(name, truth.shape, name, "") for name, (truth, _) in zip(digests, pairs, strict=True)
     ]
-    sheet = ScoreSheet(Labels.of([f"c{index}" for index in range(classes)]), items)
+    sheet = ScoreSheet(Labels.of([f"c{index}" for index in range(classes)]), items, groups)
     for position, (truth, predicted) in enumerate(pairs):
         sheet.add(position, measure(truth, predicted, np.zeros((1, 1, classes), np.float32)))
     return sheet
@@ -98,11 +99,21 @@ def test_pools_stay_few_and_do_not_depend_on_the_order_of_the_images(tmp_path):
     forward, backward = sheet_of(pairs, 3, digests), sheet_of(pairs[::-1], 3, digests[::-1])
     forward.save_counts(tmp_path / "forward")
     backward.save_counts(tmp_path / "backward")
-    pools = load_pools(tmp_path / "forward")
+    pools = load_pools(tmp_path / "forward", len(pairs)).tally
     assert pools.hits.shape == (POOLS, 3)
     assert pools.total().miou == forward.metrics()["miou"]
-    assert np.array_equal(pools, load_pools(tmp_path / "backward"))
+    assert np.array_equal(pools, load_pools(tmp_path / "backward", len(pairs)).tally)
     assert forward.metrics()["scored_on"] == backward.metrics()["scored_on"]
+
+
+def test_repeated_frames_make_an_interval_no_narrower_than_their_clips_do():
+    random = np.random.default_rng(0)
+    clips = [random_pair(random, 3, (9, 9)) for _ in range(6)]
+    digests = [f"{frame} {clip}" for frame in range(20) for clip in range(6)]
+    grouped = sheet_of(clips * 20, 3, digests, [7, -1, 30, 4, 5, 0] * 20).metrics()
+    assert (grouped["images"], grouped["groups"]) == (120, 6)
+    assert grouped["miou_interval"] == pytest.approx(sheet_of(clips, 3).metrics()["miou_interval"])
+    assert sheet_of(clips, 3, groups=[3] * 6).metrics()["miou_interval"] is None
 
 
 @pytest.mark.parametrize("classes", [2, 255])
