@@ -42,6 +42,7 @@ def train(model, samples, minutes, native, device, dtype):
     rng = np.random.default_rng(torch.initial_seed())
     model.to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=True)
+    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     dice = smp.losses.DiceLoss("multiclass", ignore_index=VOID)
     order, seen, start = [], 0, time.perf_counter()
     while (progress := (time.perf_counter() - start) / (60 * minutes)) < 1:
@@ -56,9 +57,11 @@ def train(model, samples, minutes, native, device, dtype):
             logits = model(normalise(images).to(device)).float().contiguous()
         loss = F.cross_entropy(logits, target, ignore_index=VOID) + dice(logits, target)
         optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         seen += BATCH
+    loss.item()  # waits for a GPU
     return seen / (time.perf_counter() - start)
 
 

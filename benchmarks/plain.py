@@ -3,8 +3,10 @@
 python benchmarks/plain.py train|predict MODEL CLASSES HEIGHT WIDTH BATCH DATA OUTPUT
 """
 
+import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,13 @@ import torch.nn.functional as F
 import torchvision
 from PIL import Image
 from torch import nn
+from torch.utils.data import DataLoader
 
 from segment.core.labels import voc_colour
 from segment.models.devices import pick_device, pick_dtype
 
 DEVICE = pick_device()
+ON_GPU = DEVICE.type == "cuda"
 SECONDS = 12
 
 
@@ -51,13 +55,16 @@ def tensor(photo, size):
     return torchvision.transforms.functional.to_tensor(resized)
 
 
-def pace(step, groups):
-    """Items a second, over as many groups as fit in SECONDS after one to warm up."""
-    step(groups[0])
+def pace(step, batches):
+    """Images a second, over as many batches as fit in SECONDS after one to warm up.
+
+    `step` waits for the device, and gives the number of images that it took.
+    """
+    batches = iter(batches)
+    step(next(batches))
     done, start = 0, time.perf_counter()
-    for group in groups[1:]:
-        step(group)
-        done += len(group)
+    for batch in batches:
+        done += step(batch)
         if time.perf_counter() - start > SECONDS:
             break
     return done / (time.perf_counter() - start)
@@ -67,21 +74,29 @@ def mask_of(file):
     return Image.open(file.parents[1] / "masks" / f"{file.stem}.png")
 
 
+def read_batch(classes, size, files):
+    images = torch.stack([tensor(Image.open(file).convert("RGB"), size) for file in files])
+    masks = np.stack([mask_of(f).resize(size[::-1], Image.Resampling.NEAREST) for f in files])
+    return images, torch.from_numpy(np.where(masks == 255, 255, masks.clip(max=classes - 1)))
+
+
 def train(model, classes, size, batch, files):
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
 
-    def step(group):
-        images = torch.stack([tensor(Image.open(file).convert("RGB"), size) for file in group])
-        masks = np.stack([mask_of(f).resize(size[::-1], Image.Resampling.NEAREST) for f in group])
-        masks = np.where(masks == 255, 255, masks.clip(max=classes - 1))
-        target = torch.from_numpy(masks).long().to(DEVICE)
-        loss = F.cross_entropy(model(images.to(DEVICE)), target, ignore_index=255)
+    def step(pair):
+        images, masks = (part.to(DEVICE, non_blocking=ON_GPU) for part in pair)
+        loss = F.cross_entropy(model(images), masks.long(), ignore_index=255)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         loss.item()
+        return len(images)
 
-    return pace(step, [files[first : first + batch] for first in range(0, len(files), batch)])
+    # With no workers a GPU would wait for the files, and nobody trains that way.
+    workers = min(8, os.process_cpu_count()) if ON_GPU else 0
+    read = partial(read_batch, classes, size)
+    loader = DataLoader(files, batch, collate_fn=read, num_workers=workers, pin_memory=ON_GPU)
+    return pace(step, loader)
 
 
 @torch.no_grad()
@@ -90,8 +105,7 @@ def predict(model, classes, size, files, output):
     output.mkdir()
     model.eval()
 
-    def step(group):
-        [file] = group
+    def step(file):
         photo = Image.open(file).convert("RGB")
         logits = model(tensor(photo, size)[None].to(DEVICE))
         if logits.shape[2:] != photo.size[::-1]:
@@ -100,11 +114,13 @@ def predict(model, classes, size, files, output):
         mask.putpalette(palette.tobytes())
         mask.save(output / f"{file.stem}.png")
         Image.blend(photo, mask.convert("RGB"), 0.3).save(output / f"{file.stem}.jpg")
+        return 1
 
-    return pace(step, [[file] for file in files])
+    return pace(step, files)
 
 
 def main(work, name, classes, height, width, batch, data, output):
+    torch.backends.cudnn.benchmark = True
     classes, size = int(classes), (int(height), int(width))
     model, files = NETWORKS[name](classes).to(DEVICE), sorted(Path(data, "images").iterdir())
     if work == "predict":
@@ -112,7 +128,10 @@ def main(work, name, classes, height, width, batch, data, output):
     if name != "peer":
         return train(model, classes, size, int(batch), files)
     samples = [(np.array(Image.open(file)), np.array(mask_of(file))) for file in files]
-    return peer.train(model, samples, SECONDS / 60, False, DEVICE, pick_dtype("auto", DEVICE))
+    dtype = pick_dtype("auto", DEVICE)
+    if ON_GPU:  # whose first step loads and chooses its kernels
+        peer.train(model, samples, 1 / 60, False, DEVICE, dtype)
+    return peer.train(model, samples, SECONDS / 60, False, DEVICE, dtype)
 
 
 if __name__ == "__main__":
