@@ -21,6 +21,7 @@ from segment.models.devices import pick_dtype
 from segment.models.segmenter import Segmenter
 from segment.scoring.metric import ConfusionMatrix
 from segment.scoring.scores import mean_iou
+from segment.training.batch_norm import calibration_batches, learning_norms, update_statistics
 from segment.training.losses import CombinedLoss
 
 SCORES_KEY = "segment_scores"
@@ -49,6 +50,7 @@ class SegmentationModule(LightningModule):
         self.validation_loss = MeanMetric(nan_strategy="disable")
         self.scores: dict[str, float] = {}
         """Of the latest validation."""
+        self._stale_norms: list[nn.Module] = []
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -75,6 +77,26 @@ class SegmentationModule(LightningModule):
         # Compiling a function leaves the state dict's keys alone, and validation's many sizes too.
         logits = self.model.weighted_logits
         self._training_logits = torch.compile(logits) if self.objective.compile else logits
+
+    def on_before_backward(self, loss: Tensor) -> None:
+        self._stale_norms = self._stale_norms or learning_norms(self.model)
+
+    def update_batch_norms(self) -> None:
+        """Make the statistics of the norms that have trained match the present weights."""
+        norms, self._stale_norms = self._stale_norms, []
+        if not norms:
+            return
+        trainer = self.trainer
+
+        def forward(batch: Batch) -> None:
+            batch = trainer.strategy.batch_to_device(batch)
+            with trainer.precision_plugin.forward_context():
+                self.model.weighted_logits(batch["image"], batch.get("features"))
+
+        update_statistics(self.model, norms, calibration_batches(trainer), forward)
+
+    def on_validation_epoch_start(self) -> None:
+        self.update_batch_norms()
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         outputs = self._training_logits(batch["image"], batch.get("features"))
@@ -121,6 +143,7 @@ class SegmentationModule(LightningModule):
         return build(spec, self.parameter_groups())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.update_batch_norms()  # in place, and so in the checkpoint's tensors too
         checkpoint[CARD_KEY] = self.card.to_json()
         checkpoint[SCORES_KEY] = self.scores
 

@@ -109,7 +109,7 @@ def test_too_few_minutes_are_said(quick, tmp_path, monkeypatch):
 
 def test_a_collapsed_model_is_said(quick, trained_run, tmp_path):
     background_only = ("loss=ce", "loss.cross_entropy.class_weights=[1,0,0,0,0]")
-    length = ("epochs=4", "validate_every=4")
+    length = ("epochs=4", "validate_every=4", "optimizer.lr=0.1")
     text = succeed("train", *quick, *background_only, *length, f"output={tmp_path}")
     assert "finds only one class, background" in text
     assert "only one class" not in (trained_run / "logs" / "train.log").read_text()

@@ -28,8 +28,11 @@ class TrainingExamples(Dataset):
     features: CachedFeatures | None
     seed: int
 
-    def __getitem__(self, draw: Draw) -> dict[str, Any]:
-        epoch, place, index = draw
+    def __len__(self) -> int:
+        return self.features.windows if self.features else len(self.items)
+
+    def __getitem__(self, draw: Draw | int) -> dict[str, Any]:
+        epoch, place, index = draw if isinstance(draw, tuple) else (0, draw, draw)
         if self.features:
             return self.features.training_example(index, epoch)
         return self.views.window(self.items[index], (self.seed, epoch, place))._asdict()
