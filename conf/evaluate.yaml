@@ -1,7 +1,6 @@
 defaults:
   - command
   - inference
-  - precision: auto # Hydra takes precision= for the config group of that name
   - data: shapes # stands for the run's own data: only what is typed is used
   - _self_
 

@@ -1,8 +1,11 @@
 # What predict and evaluate share.
+defaults:
+  - _self_
+  - precision: auto # Hydra takes precision= for the config group of that name
+
 checkpoint: ??? # a run folder, a .ckpt, or an .onnx from segment.export
 trust: false # allow a checkpoint that names code from outside segment
 device: auto # cpu, cuda, cuda:1, mps
-precision: auto # fp32, bf16, fp16
 batch_size: auto # 1 on a CPU, where several images run side by side, and 8 on a GPU
 threshold: null # two classes only: the probability past which the second wins
 
