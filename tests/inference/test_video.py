@@ -7,14 +7,17 @@ from commands import refuse, succeed
 import segment
 
 av = pytest.importorskip("av")
+overlay_video = pytest.importorskip("segment.inference.results.video").overlay_video
+
+BT709, LIMITED, FULL = 1, 1, 2
 
 
-def write_video(path, times, size=(35, 50), rotation=0):
+def write_video(path, times, size=(35, 50), rotation=0, mirror=False, aspect=1):
     with av.open(path, "w") as container:
         stream = container.add_stream("mpeg4", Fraction(30000, 1001))
         stream.codec_context.height, stream.codec_context.width = size
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        stream.set_display_rotation(rotation, hflip=mirror)
         for index, time in enumerate(times):
             picture = np.full((*size, 3), 30 * index, np.uint8)
             picture[:16, :16] = 255
@@ -50,12 +53,46 @@ def test_a_video_keeps_its_frames_and_timing(checkpoint, tmp_path, stamps):
     assert "Skipped 1" in succeed("predict", *keys)
 
 
-def test_a_sideways_video_comes_out_upright(checkpoint, tmp_path):
-    source = write_video(tmp_path / "phone.mp4", range(2), (32, 64), rotation=-90)
-    succeed("predict", f"checkpoint={checkpoint}", f"input={source}", f"output={tmp_path}")
-    first = read_video(tmp_path / "overlays" / "phone.mp4")[2][0]
-    assert first.shape == (64, 32, 3)
-    assert first[:16, -16:].mean() > 150  # a clockwise turn brings the top left to the top right
+@pytest.mark.parametrize(
+    ("stored", "size", "corner"),
+    [
+        ({"rotation": -90}, (64, 32), (0, -1)),
+        ({"rotation": 180}, (32, 64), (-1, -1)),
+        ({"mirror": True}, (32, 64), (0, -1)),
+        ({"rotation": -90, "mirror": True}, (64, 32), (0, 0)),
+        ({"aspect": 2}, (32, 128), (0, 0)),
+        ({"aspect": 0.5, "rotation": 90}, (64, 64), (-1, 0)),
+    ],
+)
+def test_a_video_is_predicted_as_players_show_it(checkpoint, tmp_path, stored, size, corner):
+    source = write_video(tmp_path / "phone.mp4", range(2), (32, 64), **stored)
+    first, _ = overlay_video(segment.load(checkpoint), source, out := tmp_path / "out.mp4")
+    assert first.image.shape[:2] == read_video(out)[2][0].shape[:2] == size
+    assert first.image[corner].min() > 200  # where the stored top left belongs
+    with av.open(out) as container:
+        assert float(container.streams.video[0].sample_aspect_ratio or 1) == 1
+
+
+def test_colours_are_read_by_their_tags_and_written_as_tagged_bt709(checkpoint, tmp_path):
+    luma_weights, red = np.array([0.2126, 0.7152, 0.0722]), np.array([220, 30, 30])
+    luma = red @ luma_weights
+    full_range = [luma, 128 + (red[2] - luma) / 1.8556, 128 + (red[0] - luma) / 1.5748]
+    planes = np.tile(np.round(full_range).astype(np.uint8)[:, None, None], (1, 32, 32))
+    with av.open(source := tmp_path / "red.mp4", "w") as container:
+        stream = container.add_stream("h264", 25, width=32, height=32, pix_fmt="yuv444p")
+        stream.codec_context.colorspace, stream.codec_context.color_range = BT709, FULL
+        frame = av.VideoFrame.from_ndarray(planes, format="yuv444p")
+        container.mux([*stream.encode(frame), *stream.encode()])
+
+    [prediction] = overlay_video(segment.load(checkpoint), source, tmp_path / "out.mp4")
+
+    np.testing.assert_allclose(prediction.image[16, 16], red, atol=3)
+    with av.open(tmp_path / "out.mp4") as container:
+        [frame] = container.decode(video=0)
+    assert (frame.colorspace, frame.color_primaries, frame.color_trc) == (BT709,) * 3
+    assert frame.color_range == LIMITED
+    expected = 16 + (prediction.overlay @ luma_weights).mean() * 219 / 255
+    assert frame.to_ndarray()[:32].mean() == pytest.approx(expected, abs=1.5)
 
 
 def test_a_broken_video_leaves_nothing(checkpoint, tmp_path):
