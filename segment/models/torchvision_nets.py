@@ -1,6 +1,5 @@
 """torchvision's FCN, DeepLabV3 and LR-ASPP."""
 
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -47,7 +46,7 @@ class TorchvisionNet(nn.Module):
     def named_weights(self) -> dict[str, Any]:
         classifier = CLASSIFIERS[self.name.rpartition("_")[2]]
         return {
-            name: partial(weights.get_state_dict, check_hash=True, weights_only=True)
+            name: weights
             for model in (self.name, classifier)
             for name, weights in models.get_model_weights(model).__members__.items()
         }

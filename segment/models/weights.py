@@ -1,8 +1,10 @@
 """Filling a network with pretrained or earlier weights. Nothing here ever falls back to random."""
 
+import json
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +19,14 @@ from segment.models.segmenter import Segmenter
 log = logging.getLogger(__name__)
 
 type State = Mapping[str, Tensor]
+type Described = tuple[State, Mapping[str, Any]]
+"""Weights, and what their source says of their input, such as `mean` and `std`."""
+
+HUB_WEIGHTS, HUB_CONFIG = "model.safetensors", "config.json"
 
 
 def load_pretrained(model: Segmenter, weights: str) -> None:
-    """Fill the backbone or, from whole-network weights, all that fits."""
+    """Fill the backbone or, from whole-network weights, all that fits. Normalise as they ask."""
     network = model.network
     named: dict[str, Any] = getattr(network, "named_weights", dict)()
     remedy = (
@@ -30,7 +36,7 @@ def load_pretrained(model: Segmenter, weights: str) -> None:
     source = named.get(weights, weights)
     weights = source if isinstance(source, str) else weights
     try:
-        state = _fetch(source)
+        state, config = _fetch(source)
     except Exception as error:  # each source has errors of its own
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"Cannot get model.weights={weights}: {cause}\n{remedy}") from error
@@ -46,6 +52,9 @@ def load_pretrained(model: Segmenter, weights: str) -> None:
         f"layers of the backbone ({some(missing, 8)}).\n{remedy}",
     )
     target.load_state_dict(fitting, strict=False)
+    for key, buffer in ("mean", model.mean), ("std", model.std):
+        if key in config:
+            buffer.copy_(255 * torch.tensor(config[key]))
     log.info("Loaded %s. Starting fresh: %s.", weights, some(_unfilled(network, filled)) or "none")
 
 
@@ -77,14 +86,20 @@ def _classifiers(model: nn.Module, classes: int) -> list[str]:
     ]
 
 
-def _fetch(source: Any) -> State:
-    if callable(source):
-        return source()
+def _fetch(source: Any) -> Described:
+    if not isinstance(source, str):  # torchvision's
+        return source.get_state_dict(check_hash=True, weights_only=True), vars(source.transforms())
     path = Path(source).expanduser()
-    if not path.is_file():
-        is_hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.is_dir()
-        require(is_hub_id, "there is no such file, and no weights have that name")
-        path = _download(source)
+    if path.is_file():
+        config = path.with_name(HUB_CONFIG)
+        from_hub = path.name in (HUB_WEIGHTS, "pytorch_model.bin") and config.is_file()
+        return _read_state(path), _read_config(config) if from_hub else {}
+    is_hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and not path.parent.is_dir()
+    require(is_hub_id, "there is no such file, and no weights have that name")
+    return _read_state(_download(source, HUB_WEIGHTS)), _hub_config(source)
+
+
+def _read_state(path: Path) -> State:
     if path.suffix == ".safetensors":
         from safetensors.torch import load_file
 
@@ -92,11 +107,29 @@ def _fetch(source: Any) -> State:
     return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def _download(hub_id: str) -> Path:
+def _read_config(path: Path) -> Mapping[str, Any]:
+    config = json.loads(path.read_bytes())
+    return config.get("pretrained_cfg", config)
+
+
+def _hub_config(hub_id: str) -> Mapping[str, Any]:
+    """timm knows its own weights, also offline."""
+    import timm
+    from huggingface_hub.errors import EntryNotFoundError
+
+    owner, _, name = hub_id.partition("/")
+    if owner == "timm" and name in timm.list_pretrained():
+        return vars(timm.get_pretrained_cfg(name))
+    with suppress(EntryNotFoundError):
+        return _read_config(_download(hub_id, HUB_CONFIG))
+    return {}
+
+
+def _download(hub_id: str, file: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    cached = try_to_load_from_cache(hub_id, "model.safetensors")
-    return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, "model.safetensors"))
+    cached = try_to_load_from_cache(hub_id, file)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, file))
 
 
 def _fitting(module: nn.Module, state: State) -> dict[str, Tensor]:

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -7,11 +8,13 @@ import pytest
 import timm
 import torch
 import torchvision
+from commands import succeed
 from safetensors.torch import save_file
-from tiny import tiny_model
+from tiny import TINY_DINO, tiny_model
 
 from segment.core.errors import UserError
 from segment.core.labels import Labels
+from segment.models.checkpoint import load_model
 from segment.models.segmenter import Segmenter
 from segment.models.weights import load_earlier, load_pretrained
 
@@ -66,18 +69,57 @@ def test_weights_that_cannot_be_fetched_name_the_alternatives(serve):
             load_pretrained(tiny_model(LRASPP)[0], weights)
 
 
-@pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit", "densenet121"])
-def test_a_hub_id_fills_a_feature_extractor(encoder, tmp_path, monkeypatch):
-    source, repository = timm.create_model(encoder), tmp_path / "models--someone--net"
-    (repository / "snapshots" / "abc").mkdir(parents=True)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text("abc")
-    state = {key: torch.full_like(value, 7) for key, value in source.state_dict().items()}
-    save_file(state, repository / "snapshots" / "abc" / "model.safetensors")
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Puts weights in the cache of the Hugging Face hub, and gives their folder."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+
+    def cache(hub_id, state):
+        repository = tmp_path / f"models--{hub_id.replace('/', '--')}"
+        (snapshot := repository / "snapshots" / "abc").mkdir(parents=True)
+        (repository / "refs").mkdir()
+        (repository / "refs" / "main").write_text("abc")
+        save_file(state, snapshot / "model.safetensors")
+        return snapshot
+
+    return cache
+
+
+@pytest.mark.parametrize("encoder", ["test_resnet", "test_convnext", "test_vit", "densenet121"])
+def test_a_hub_id_fills_a_feature_extractor(encoder, hub):
+    source = timm.create_model(encoder).state_dict()
+    hub("someone/net", {key: torch.full_like(value, 7) for key, value in source.items()})
     network = tiny_model("timm_fpn", 3, f"model.encoder={encoder}")[0].network
     load_pretrained(Segmenter(network), "someone/net")
     assert all((parameter == 7).all() for parameter in network.backbone.parameters())
+
+
+def normalisation(model):
+    return (torch.cat([model.mean, model.std]) / 255).tolist()
+
+
+def test_timms_weights_bring_their_normalisation(hub):
+    """These share their shapes with the encoder, whose own weights have ImageNet's values."""
+    name = "tf_mobilenetv3_small_100.in1k"
+    hub(f"timm/{name}", timm.create_model(name).state_dict())
+    model = tiny_model("timm_fpn", 3, "model.encoder=mobilenetv3_small_100")[0]
+    load_pretrained(model, f"timm/{name}")
+    assert normalisation(model) == pytest.approx([0.5] * 6)
+
+
+def test_the_normalisation_in_a_config_lasts_through_runs(hub, quick, tmp_path):
+    folder = hub("someone/net", timm.create_model("test_vit").state_dict())
+    config = {"pretrained_cfg": {"mean": [0.1, 0.2, 0.3], "std": [0.4, 0.6, 0.8]}}
+    (folder / "config.json").write_text(json.dumps(config))
+    keys, expected = (*quick, *TINY_DINO, "epochs=1"), pytest.approx([0.1, 0.2, 0.3, 0.4, 0.6, 0.8])
+
+    succeed("train", *keys, "model.weights=someone/net", f"output={tmp_path / 'a'}")
+    succeed("train", *keys, f"init_from={tmp_path / 'a'}", f"output={tmp_path / 'b'}")
+
+    assert normalisation(load_model(tmp_path / "b")[0].for_inference()) == expected
+    model = tiny_model("timm_fpn", 3, "model.encoder=test_vit")[0]
+    load_pretrained(model, str(folder / "model.safetensors"))
+    assert normalisation(model) == expected
 
 
 def test_weights_of_another_network_are_refused(tmp_path):
