@@ -19,11 +19,19 @@ class OnnxBackend(Backend):
     def __init__(self, path: Path, device: str = "cpu") -> None:
         self.path = path
         self.providers = _providers(device)
-        self.on_cpu = self.providers == [_CPU]
-        self.description = f"ONNX Runtime on {'cpu' if self.on_cpu else 'cuda'}"
         self._sessions: dict[int, ort.InferenceSession] = {}
         self._opening = threading.Lock()
         self._thread = threading.local()
+        # Where CUDA cannot start, a session takes the CPU, so only the session can say what runs.
+        self.on_cpu = _CUDA not in self.session(1).get_providers()
+        require(
+            not self.on_cpu or not device.startswith("cuda"),
+            f"device={device}: ONNX Runtime cannot start CUDA. Install the CUDA and cuDNN that "
+            "onnxruntime-gpu was built for, or use device=cpu.",
+        )
+        if self.on_cpu:
+            self.providers = [_CPU]
+        self.description = f"ONNX Runtime on {'cpu' if self.on_cpu else 'cuda'}"
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         session = self.session(getattr(self._thread, "cores", self.cores) if self.on_cpu else 1)
@@ -56,7 +64,14 @@ class OnnxBackend(Backend):
         options.log_severity_level = 4  # failures arrive as exceptions
         options.enable_mem_pattern = False  # it keeps a plan for every input shape
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        return ort.InferenceSession(self.path, options, providers=self.providers)
+        try:
+            session = ort.InferenceSession(self.path, options, providers=self.providers)
+        except Exception as error:
+            raise UserError(
+                f"{self.path} is not a whole ONNX model. Export it again. ({error})"
+            ) from error
+        session.disable_fallback()  # or a failure on the GPU moves it to the CPU for good
+        return session
 
 
 def open_export(path: Path, device: str, precision: str) -> tuple[OnnxBackend, ModelCard]:
@@ -66,10 +81,7 @@ def open_export(path: Path, device: str, precision: str) -> tuple[OnnxBackend, M
     )
     ort.disable_telemetry_events()
     backend = OnnxBackend(path, device)
-    try:
-        metadata = backend.session(1).get_modelmeta().custom_metadata_map
-    except Exception as error:
-        raise UserError(f"{path} is not a whole ONNX model. Export it again. ({error})") from error
+    metadata = backend.session(1).get_modelmeta().custom_metadata_map
     require(CARD_KEY in metadata, f"{path} has no model card: segment.export did not write it.")
     return backend, ModelCard.from_json(metadata[CARD_KEY], path)
 

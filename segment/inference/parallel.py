@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 
-import cv2
-
 from segment.inference.backend import Backend
 
 _MAX_THREADS = 8  # past this, threads wait for the interpreter lock and only cost memory
@@ -35,15 +33,20 @@ def parallel_map[Item, Result](
         yield from map(work, items)
         return
 
-    def start_worker() -> None:
-        _thread.is_worker = True
-        backend.use_cores(cores // threads)
+    started = threading.Barrier(threads)
 
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(threads, initializer=start_worker)
+    def start_worker(share: int) -> None:
+        _thread.is_worker = True
+        try:
+            backend.use_cores(share)
+        finally:
+            started.wait()
+
+    pool = ThreadPoolExecutor(threads)
     pending: deque[tuple[Future[Result], int]] = deque()
     try:
+        list(pool.map(start_worker, [cores // threads] * threads))
+        backend.use_cores(cores)  # torch gives any new thread the count that was set last
         for item in items:
             own = pixels(item)
             while pending and (
@@ -55,6 +58,5 @@ def parallel_map[Item, Result](
         while pending:
             yield pending.popleft()[0].result()
     finally:
+        started.abort()
         pool.shutdown(cancel_futures=True)
-        backend.use_cores(cores)
-        cv2.setNumThreads(opencv_threads)

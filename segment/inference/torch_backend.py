@@ -1,6 +1,10 @@
 """Running a network with PyTorch, on the CPU or a GPU."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import repeat
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from segment.core.card import ModelCard
+from segment.core.errors import UserError
 from segment.core.geometry import Size
 from segment.inference.backend import Backend, with_masks
 from segment.models.checkpoint import load_model
@@ -16,6 +21,8 @@ from segment.models.devices import pick_device, pick_dtype
 
 DEVICE_VALUES = 2**27
 """Past this many full-size logits an image is upsampled on the host, which never makes them."""
+_DEVICE_THREAD = ThreadPoolExecutor(1)
+"""One thread drives a GPU: MPS is not safe from several, and cuDNN tunes itself anew in each."""
 
 
 class TorchBackend(Backend):
@@ -27,21 +34,13 @@ class TorchBackend(Backend):
         self.description = f"PyTorch on {self.device.type}, {str(dtype).removeprefix('torch.')}"
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        return self._to_host(self._run(images).permute(0, 2, 3, 1))[0]
+        return self._run(images, (), 0.0)[0]
 
     def segment(
         self, images: np.ndarray, sizes: Sequence[Size], margin: float
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        if self.on_cpu:
-            return super().segment(images, sizes, margin)
-        batch = self._run(images)
-        if batch.shape[1] * max(height * width for height, width in sizes) > DEVICE_VALUES:
-            return with_masks(self._to_host(batch.permute(0, 2, 3, 1))[0], sizes, margin)
-        indices = [
-            interpolated_argmax(one, size, margin) for one, size in zip(batch, sizes, strict=True)
-        ]
-        logits, *masks = self._to_host(batch.permute(0, 2, 3, 1), *indices)
-        return list(zip(logits, masks, strict=True))
+        logits, *masks = self._run(images, () if self.on_cpu else sizes, margin)
+        return list(zip(logits, masks, strict=True)) if masks else with_masks(logits, sizes, margin)
 
     @property
     def cores(self) -> int:
@@ -51,20 +50,31 @@ class TorchBackend(Backend):
         torch.get_num_threads()  # initialises a new thread, which would otherwise undo the setting
         torch.set_num_threads(count)
 
-    def _run(self, images: np.ndarray) -> Tensor:
-        batch = torch.from_numpy(images)
-        if self.device.type == "cuda":
-            batch = batch.pin_memory().to(self.device, non_blocking=True)
-        mixed = self.dtype != torch.float32
-        with torch.inference_mode(), torch.autocast(self.device.type, self.dtype, enabled=mixed):
-            return self.segmenter(batch.to(self.device)).float()
+    def _run(self, images: np.ndarray, sizes: Sequence[Size], margin: float) -> list[np.ndarray]:
+        """The logits, then the masks at `sizes` if the device has room to make them."""
+        batch, cuda = torch.from_numpy(images), self.device.type == "cuda"
+        launch = partial(self._launch, batch.pin_memory() if cuda else batch, sizes, margin)
+        try:
+            results, copied = launch() if self.on_cpu else _DEVICE_THREAD.submit(launch).result()
+        except RuntimeError as error:
+            shape, cause = "x".join(map(str, images.shape[:3])), str(error).partition("\n")[0]
+            raise UserError(f"The network cannot run on images of {shape}: {cause}") from error
+        if copied is not None:
+            copied.synchronize()  # here, so that the device's thread can launch the next batch
+        return [result.numpy() for result in results]
 
-    def _to_host(self, *tensors: Tensor) -> list[np.ndarray]:
-        cuda = self.device.type == "cuda"
-        copies = [tensor.contiguous().to("cpu", non_blocking=cuda) for tensor in tensors]
-        if cuda:
-            torch.cuda.current_stream(self.device).synchronize()
-        return [copy.numpy() for copy in copies]
+    @torch.inference_mode()
+    def _launch(
+        self, batch: Tensor, sizes: Sequence[Size], margin: float
+    ) -> tuple[list[Tensor], torch.cuda.Event | None]:
+        cuda, mixed = self.device.type == "cuda", self.dtype != torch.float32
+        with torch.autocast(self.device.type, self.dtype, enabled=mixed):
+            logits = self.segmenter(batch.to(self.device, non_blocking=cuda)).float()
+        results = [logits.permute(0, 2, 3, 1)]
+        if sizes and logits.shape[1] * max(map(prod, sizes)) <= DEVICE_VALUES:
+            results += map(interpolated_argmax, logits, sizes, repeat(margin))
+        results = [result.contiguous().to("cpu", non_blocking=cuda) for result in results]
+        return results, torch.cuda.current_stream(self.device).record_event() if cuda else None
 
 
 def open_checkpoint(

@@ -1,7 +1,10 @@
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count, islice
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -193,3 +196,32 @@ def test_large_images_are_not_all_in_flight_at_once(monkeypatch):
     backend = Formula()
     for done, _ in enumerate(predictor(backend, "scale").stream([noise(20, 30)] * 9), 1):
         assert len(backend.shapes) == done
+
+
+def test_a_stream_that_is_under_way_leaves_the_thread_counts_alone(checkpoint):
+    threads, opencv_threads = torch.get_num_threads(), cv2.getNumThreads()
+    torch.set_num_threads(2)
+    try:
+        predictor, shares = segment.load(checkpoint), set()
+        predictor.backend.segmenter.register_forward_hook(
+            lambda *_: shares.add(torch.get_num_threads())
+        )
+        with closing(predictor.stream([noise(20, 20)] * 9)) as stream, ThreadPoolExecutor() as pool:
+            next(stream)
+            assert pool.submit(torch.get_num_threads).result() == 2
+            assert cv2.getNumThreads() == opencv_threads
+        assert shares == {1}
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_one_thread_drives_a_gpu(checkpoint, monkeypatch):
+    images, threads = [noise(40, 50, seed=seed) for seed in range(9)], set()
+    expected, found = (segment.load(checkpoint, precision="fp32", batch_size=2) for _ in range(2))
+    found.backend.on_cpu = False
+    found.backend.segmenter.register_forward_hook(lambda *_: threads.add(threading.get_ident()))
+    monkeypatch.setattr(type(found.backend), "cores", 4)
+    monkeypatch.setattr(type(found.backend), "use_cores", lambda *_: None)
+    for image, prediction in zip(images, found.stream(images), strict=True):
+        assert (prediction.mask == expected(image).mask).mean() > 0.999
+    assert len(threads) == 1
