@@ -4,8 +4,10 @@ import logging
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,8 +18,10 @@ from torch.export import Dim
 from segment.core.card import CARD_KEY, ModelCard
 from segment.core.errors import UserError, require
 from segment.core.geometry import resize_photo, snap
+from segment.data.layouts.tree import SPLITS
 from segment.inference.onnx_backend import INPUT, OUTPUT, OnnxBackend
 from segment.inference.torch_backend import TorchBackend
+from segment.models.checkpoint import BUILT_IN_NETWORKS
 from segment.models.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,15 @@ TOLERANCE = 1e-3
 OPSET = 20
 MAX_BYTES = 2**31 - 2**24
 """ONNX cannot hold more weights in one file."""
+
+_PUBLIC_SETTINGS = {
+    *("negatives", "classes", "colours", "map", "keep", "ignore_index", "binary", "encoding"),
+    *("white", "exif", "val_ratio", "split_seed", "folds", "fold", "count", "image_size"),
+    *("size", "resize", "zoom"),
+}
+_PUBLIC_NAMES = {"auto", "trainval", *SPLITS, "JPEGImages", "SegmentationClass"}
+"""Folders and splits that are called the same in everyone's data."""
+_PUBLIC_PROVENANCE = {"precision", "seed", "versions"}
 
 
 def write_verified(
@@ -110,10 +123,28 @@ def to_onnx(segmenter: Segmenter, card: ModelCard, free: bool = True) -> onnx.Mo
     # The tracer may take a dimension of 1, here or deep in the network, for a constant.
     roomy = 2, *(max(side, 2 * card.preprocessing.multiple) for side in size)
     model = _trace(network, roomy if free else (1, *size), free)
-    for node in model.graph.node:
-        node.ClearField("metadata_props")  # stack traces, with the paths of this computer
-    onnx.helper.set_model_props(model, {CARD_KEY: card.to_json()})
+    _clear_notes(model)
+    onnx.helper.set_model_props(model, {CARD_KEY: without_paths(card).to_json()})
     return model
+
+
+def without_paths(card: ModelCard) -> ModelCard:
+    """The card to hand to others. It keeps only what is known to name no file or folder."""
+    data = dict(card.data)
+    if stored := data.get("settings"):
+        # The record's digests say which photos a list file put in which split.
+        data["settings"] = {"val_split": "auto"} if stored.get("val_split") else {}
+        data["settings"] |= {
+            key: value
+            for key, value in stored.items()
+            if key in _PUBLIC_SETTINGS or (isinstance(value, str) and value in _PUBLIC_NAMES)
+        }
+    return replace(
+        card,
+        network=card.network if card.network.get("_target_") in BUILT_IN_NETWORKS else {},
+        data=data,
+        provenance={k: v for k, v in card.provenance.items() if k in _PUBLIC_PROVENANCE},
+    )
 
 
 def network_input(photo: np.ndarray, card: ModelCard) -> np.ndarray:
@@ -146,12 +177,24 @@ def _trace(network: nn.Module, shape: tuple[int, ...], free: bool) -> onnx.Model
     return program.model_proto
 
 
+def _clear_notes(part: Any) -> None:
+    """The exporter leaves stack traces and source code, with their paths, all over the graph."""
+    for field in part.DESCRIPTOR.fields:
+        if field.name in ("doc_string", "metadata_props"):
+            part.ClearField(field.name)
+        elif field.message_type and (field.is_repeated or part.HasField(field.name)):
+            value = getattr(part, field.name)
+            for inner in value if field.is_repeated else [value]:
+                _clear_notes(inner)
+
+
 @contextmanager
 def _quiet() -> Generator[None]:
     """The exporter reports at length on matters that the check against torch settles."""
-    logging.disable(logging.ERROR)
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.ERROR))
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)

@@ -2,12 +2,15 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
 import cv2
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from commands import refuse, succeed
@@ -22,6 +25,7 @@ from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
 from segment.inference.onnx_export import to_onnx, write_verified
 from segment.inference.quantization import quantize
+from segment.models.checkpoint import read_checkpoint
 from segment.models.segmenter import Segmenter
 
 CARD = ModelCard({}, Labels.of("rgb"), Preprocessing("stretch", (32, 32)))
@@ -46,7 +50,7 @@ def test_an_export_predicts_like_its_checkpoint(exported, checkpoint, photos):
         expected = segment.load(checkpoint, precision="fp32", **options)(photos / "0000.jpg")
         found = segment.load(exported, **options)(photos / "0000.jpg")
         np.testing.assert_allclose(found.logits, expected.logits, atol=1e-3)
-    assert str(Path(segment.__file__).parent).encode() not in exported.read_bytes()
+    assert_names_no_file(exported)
 
 
 def test_predicting_from_an_export_imports_no_torch(exported, photos, tmp_path):
@@ -113,14 +117,63 @@ def test_int8_needs_data(checkpoint, tmp_path):
     assert "data=" in refuse("export", *keys)
 
 
-def test_int8_prints_the_score_that_evaluate_finds(trained_run, tmp_path):
+def test_int8_prints_the_score_that_evaluate_finds(trained_run, shapes, tmp_path):
     text = succeed("export", f"checkpoint={trained_run}", f"output={tmp_path}", "int8=true")
     before, after = map(float, re.findall(r"mIoU ([\d.]+) +[\d.]+ images/s", text))
     assert after >= before - 0.0101
-    model = onnx.load(tmp_path / "model.onnx")
+    model = onnx.load(file := tmp_path / "model.onnx")
     assert any(tensor.data_type == onnx.TensorProto.INT8 for tensor in model.graph.initializer)
-    succeed("evaluate", f"checkpoint={tmp_path / 'model.onnx'}", f"output={tmp_path}")
+    assert_names_no_file(file, shapes.name, tempfile.gettempdir() + "/")
+    keys = f"checkpoint={file}", f"output={tmp_path}"
+    assert "data.root=" in refuse("evaluate", *keys)
+    succeed("evaluate", *keys, f"data.root={shapes}")
     assert read_json(tmp_path / "metrics.json")["miou"] == pytest.approx(after, abs=1e-4)
+
+
+def assert_names_no_file(export, *words):
+    content = export.read_bytes()
+    words = *words, "site-packages", "segmenter.py", str(Path(segment.__file__).parent)
+    assert [word for word in words if word.encode() in content] == []
+
+
+def test_an_export_keeps_no_name_that_its_user_gave(tmp_path):
+    keys = "root", "images", "masks", "train_split", "val_split", "group", "a_key_of_their_own"
+    settings = dict.fromkeys(keys, "secret") | {"layout": {"_target_": "secret", "in": "secret"}}
+    card = replace(
+        CARD,
+        network={"_target_": "secret.Network", "prototypes": "secret"},
+        data={"settings": settings | {"binary": True}, "train": "1f:fd:f4"},
+        provenance={"teacher": "secret", "seed": 3},
+    )
+    onnx.save(to_onnx(Segmenter(passing_on()), card), file := tmp_path / "model.onnx")
+    assert_names_no_file(file, "secret")
+    kept = segment.load(file).card.data
+    assert kept == {"settings": {"binary": True, "val_split": "auto"}, "train": "1f:fd:f4"}
+
+
+def test_an_export_is_scored_on_the_split_of_a_list_that_it_does_not_name(quick, shapes, tmp_path):
+    (listed := tmp_path / "ward 7.txt").write_text("0003\n0011\n0012\n")
+    succeed("train", *quick, "epochs=1", f"data.val_split={listed}", f"output={tmp_path / 'run'}")
+    card = read_checkpoint(tmp_path / "run")[1]
+    classes = len(card.labels)
+    onnx.save(to_onnx(Segmenter(passing_on(3, classes)), card), file := tmp_path / "model.onnx")
+    assert_names_no_file(file, "ward 7", shapes.name)
+
+    text = succeed("evaluate", f"checkpoint={file}", f"data.root={shapes}", f"output={tmp_path}")
+
+    assert "Warning" not in text
+    scored = re.findall(r"^\d+", (tmp_path / "per_image.csv").read_text("utf-8"), re.M)
+    assert sorted(scored) == ["0003", "0011", "0012"]
+
+
+def test_cuda_that_cannot_start_is_not_replaced_by_the_cpu_unnoticed(exported, monkeypatch):
+    """As with onnxruntime-gpu and no cuDNN: the provider is listed, and the session lacks it."""
+    session = onnxruntime.InferenceSession(exported)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *_, **__: session)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    with pytest.raises(UserError, match="cannot start CUDA"):
+        segment.load(exported, device="cuda")
+    assert "on cpu" in repr(segment.load(exported))
 
 
 def passing_on(inputs=3, outputs=3):
