@@ -11,6 +11,8 @@ import numpy as np
 type Size = tuple[int, int]
 """Height and width."""
 
+_MOST_AREA = 4
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -37,7 +39,12 @@ class Preprocessing:
         height, width = self.size if self.resize == "stretch" else image_size
         if self.resize != "native":
             scale *= self.zoom * sqrt(self.size[0] * self.size[1] / (height * width))
-        return snap((height * scale, width * scale), self.multiple)
+        height, width = snap((height * scale, width * scale), self.multiple)
+        if self.resize == "scale":
+            # A strip is at least `multiple` thick, which must not cost many times the area.
+            longest = _MOST_AREA * image_size[0] * image_size[1] * scale**2 / self.multiple
+            return snap((min(height, longest), min(width, longest)), self.multiple)
+        return height, width
 
 
 def snap(size: tuple[float, float], multiple: int) -> Size:

@@ -7,7 +7,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from segment.core.geometry import resize_photo, with_longer_side
 from segment.core.labels import Labels
+
+_JPEG_SIDE = 65_500
 
 
 def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
@@ -32,6 +35,9 @@ def probability_png(probability: np.ndarray) -> bytes:
 
 
 def jpeg(image: np.ndarray) -> bytes:
+    """Shrunk where it is longer than the format allows."""
+    if max(image.shape) > _JPEG_SIDE:
+        image = resize_photo(image, with_longer_side(image.shape[:2], _JPEG_SIDE))
     file = BytesIO()
     Image.fromarray(image).save(file, "JPEG", quality=90)
     return file.getvalue()

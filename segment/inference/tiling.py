@@ -30,6 +30,14 @@ class Tiling:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The blended logits, reduced if they are many, and the class index of every pixel."""
         height, width = image.shape[:2]
+        if width > 2 * height:  # so that the band lies across a long strip, and not along it
+
+            def turned(tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+                return map(_transposed, network(map(_transposed, tiles)))
+
+            upright = Tiling(self.size[::-1], self.overlap)
+            logits, mask = upright.predict(_transposed(image), turned, classes, margin)
+            return _transposed(logits), np.ascontiguousarray(mask.T)
         step = ceil(sqrt(height * width * classes / _KEPT_VALUES))
         kept_rows, kept_columns = _centres(height, step), _centres(width, step)
         kept = np.empty((len(kept_rows), len(kept_columns), classes), np.float32)
@@ -59,6 +67,10 @@ class Tiling:
             band[: high - done] = band[done:]
             band[high - done :] = 0
         next(tiles, None)  # lets the network's threads end
+
+
+def _transposed(array: np.ndarray) -> np.ndarray:
+    return array.swapaxes(0, 1)
 
 
 def _weights(length: int, side: int, overlap: float) -> dict[int, np.ndarray]:

@@ -12,8 +12,8 @@ _OPENCV_CHANNELS = 128
 _BAND_PIXELS = 2**20
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 _CONTESTED = 255
-_LEAST_AGREED, _LEAST_ROW_VALUES = 0.7, 2048
-"""Picking pixels out costs three times what whole rows do, if those are long enough for a loop."""
+_LEAST_AGREED, _ROW_VALUES = 0.7, range(2**11, 2**22)
+"""Picking pixels out costs three times what whole rows do, if those suit a loop and memory."""
 
 
 def resize_logits(logits: np.ndarray, size: Size) -> np.ndarray:
@@ -50,7 +50,7 @@ def upsampled_argmax(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.
     cells = np.where(agreed, coarse, np.uint8(_CONTESTED))
     rows, columns = _Taps.of(logits.shape[0], size[0]), _Taps.of(logits.shape[1], size[1])
     logits = np.ascontiguousarray(logits)
-    if agreed.mean() < _LEAST_AGREED and size[1] * logits.shape[2] >= _LEAST_ROW_VALUES:
+    if agreed.mean() < _LEAST_AGREED and size[1] * logits.shape[2] in _ROW_VALUES:
         return _row_by_row(logits, rows, columns, margin)
     indices = cells.take(columns.before, axis=1).take(rows.before, axis=0)
 

@@ -145,15 +145,16 @@ def test_only_native_models_tile_unasked():
         assert len(backend.shapes) == expected
 
 
-def test_tiling_holds_one_band_of_logits(monkeypatch):
+@pytest.mark.parametrize("size", [(1500, 200), (40, 7500)])
+def test_tiling_holds_one_band_of_logits(monkeypatch, size):
     monkeypatch.setattr(tiling, "_KEPT_VALUES", 2**14)
-    backend, image = Formula(lambda tiles: np.tile(tiles, 7)), noise(1500, 200)
+    backend, image = Formula(lambda tiles: np.tile(tiles, 7)), noise(*size)
     tracemalloc.start()
     prediction = predictor(backend, names=range(21))(image)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1500 * 200 * 21 * 4 / 5
-    assert prediction.mask.shape == (1500, 200)
+    assert prediction.mask.shape == size
     assert prediction.logits.size < 2**15
 
 
@@ -225,3 +226,21 @@ def test_one_thread_drives_a_gpu(checkpoint, monkeypatch):
     for image, prediction in zip(images, found.stream(images), strict=True):
         assert (prediction.mask == expected(image).mask).mean() > 0.999
     assert len(threads) == 1
+
+
+@pytest.mark.parametrize("size", [(3, 70_000), (70_000, 1), (1, 1)])
+def test_any_shape_is_predicted_at_a_bounded_cost(checkpoint, tmp_path, size):
+    predictor = segment.load(checkpoint)
+    assert np.prod(predictor.card.preprocessing.network_size(size)) <= 4 * 32 * 32
+    prediction = predictor(noise(*size))
+    with Image.open(prediction.save(tmp_path / "mask.png")) as mask:
+        assert mask.size == size[::-1]
+    with Image.open(prediction.save(tmp_path / "overlay.jpg")) as overlay:
+        assert max(overlay.size) == min(65_500, max(size))
+
+
+def test_a_network_that_fails_on_an_image_names_the_cause(checkpoint):
+    predictor = segment.load(checkpoint)
+    predictor.backend.segmenter.network = torch.nn.MaxPool2d(20)
+    with pytest.raises(UserError, match=r"cannot run on images of 1x8x.*too small"):
+        predictor(noise(1, 900))
