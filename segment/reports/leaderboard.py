@@ -12,7 +12,7 @@ from segment.core.tables import write_csv
 from segment.reports.charts import COLOURS, GREY, Series, chart, curve, read_log
 from segment.reports.pages import duration, score, setting, write_page
 from segment.reports.ranking import Standing, rankings
-from segment.reports.runs import FOLD, SEED, Run, differing_keys, find_runs
+from segment.reports.runs import INCIDENTAL, Run, differing_keys, find_runs, variety
 
 WRITES = ("leaderboard.csv", "report.html")
 _COLUMNS = (
@@ -78,11 +78,13 @@ def write_leaderboard(runs: Path, folder: Path) -> str:
     """Write `WRITES` into `folder` for the runs under `runs`, and give the text to print."""
     found = find_runs(runs)
     scored = [run for run in found if run.metrics]
-    keys = [key for key in differing_keys(scored) if key not in (SEED, FOLD)]
-    boards = [Board(standings, keys) for standings in rankings(scored)]
+    ranked = rankings(scored)
+    keys = _columns(differing_keys(scored), ranked)
+    boards = [Board(standings, keys) for standings in ranked]
     all_keys = differing_keys(found)
     failed = [(run, _described(run, all_keys)) for run in found if not run.metrics]
-    write_csv(folder / "leaderboard.csv", _csv_rows(boards, [run for run, _ in failed], all_keys))
+    rows = _csv_rows(boards, [run for run, _ in failed], _columns(all_keys, ranked))
+    write_csv(folder / "leaderboard.csv", rows)
     write_page(
         folder / "report.html",
         "leaderboard.html",
@@ -98,6 +100,12 @@ def write_leaderboard(runs: Path, folder: Path) -> str:
         },
     )
     return _text(boards, failed)
+
+
+def _columns(keys: Sequence[str], ranked: Sequence[Sequence[Standing]]) -> list[str]:
+    """Those keys that have one value in each row."""
+    rows = [standing.variant.runs for standing in chain(*ranked)]
+    return [k for k in keys if k not in INCIDENTAL and all(variety(row, [k]) == 1 for row in rows)]
 
 
 def _described(run: Run, keys: Sequence[str]) -> str:
@@ -136,8 +144,6 @@ def _text(boards: Sequence[Board], failed: Sequence[tuple[Run, str]]) -> str:
 def _csv_rows(
     boards: Sequence[Board], failed: Sequence[Run], keys: Sequence[str]
 ) -> Iterator[dict[str, Any]]:
-    keys = [key for key in keys if key not in (SEED, FOLD)]
-
     def row(run: Run, **values: Any) -> dict[str, Any]:
         settings = {key: run.settings.get(key) for key in keys}
         blank = dict.fromkeys(("ranking", "rank", *keys, *_COLUMNS))

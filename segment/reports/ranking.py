@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from segment.core.files import digest
-from segment.reports.runs import FOLD, SEED, Run
+from segment.reports.runs import SEED, Run
 from segment.scoring.bootstrap import Folds, Interval, difference_interval
 from segment.scoring.pools import paired
 from segment.scoring.sheet import load_pools
@@ -14,7 +14,7 @@ from segment.scoring.sheet import load_pools
 
 @dataclass(frozen=True)
 class Variant:
-    """Finished runs that differ only in seed and fold."""
+    """Finished runs with one recipe, which differ in seed and fold."""
 
     runs: list[Run]
 
@@ -90,10 +90,9 @@ def _ranked(variants: list[Variant]) -> list[Standing]:
 
 
 def _variant_key(run: Run) -> Hashable:
-    settings = {key: value for key, value in run.settings.items() if key not in (SEED, FOLD)}
     # Only folds may differ in their images. Otherwise the data has changed between two runs.
     folded = run.settings.get("data.folds")
-    return digest(settings, run.metrics["scored_on"]["classes"] if folded else run.validation_set)
+    return digest(run.recipe, run.metrics["scored_on"]["classes"] if folded else run.validation_set)
 
 
 def _paired_tallies(variant: Variant, other: Variant) -> tuple[Folds, Folds]:

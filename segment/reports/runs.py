@@ -1,22 +1,35 @@
 """Reading the runs under a folder, and finding the settings that tell them apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from segment.core.card import ModelCard
 from segment.core.configs import dotted
-from segment.core.errors import require
+from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
+from segment.data.record import Record, Trace
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 SEED, FOLD = "seed", "data.fold"
+TRAINED_ON, STARTING_WEIGHTS = "trained_on", "starting_weights"
+INCIDENTAL = (
+    *(SEED, FOLD, "trust", "data.workers", "data.cache_gb"),
+    *("trainer.enable_progress_bar", "trainer.profiler"),
+)
+"""Runs that differ only in these are one variant."""
+_PATHS_TO = {
+    TRAINED_ON: ("data.root", "data.images", "data.masks", "data.train_split", "data.val_split"),
+    STARTING_WEIGHTS: ("init_from", "model.weights"),
+}
 _PLACES = ("output", "resume")
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError, UserError)
 _SCORES = ("miou", "pixel_accuracy", "mean_class_accuracy", "fwiou", "mean_boundary_iou")
 
 
@@ -27,7 +40,7 @@ class Run:
     about: dict[str, Any]
     """The content of run.json."""
     settings: dict[str, Any]
-    """The option of each config group, then the config by dotted key."""
+    """The option of each config group, the config by dotted key, and digests of the inputs."""
     metrics: dict[str, Any]
     """Empty unless the run has finished with a score."""
 
@@ -44,6 +57,14 @@ class Run:
     def validation_set(self) -> str | None:
         """Equal for runs scored on the same images, masks and classes."""
         return digest(self.metrics["scored_on"])[:8] if self.metrics else None
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The settings that make a variant. An input counts by its content, wherever it lay."""
+        paths = [
+            key for known, keys in _PATHS_TO.items() if self.settings.get(known) for key in keys
+        ]
+        return {k: v for k, v in self.settings.items() if k not in (*INCIDENTAL, *paths)}
 
 
 def run_folders(root: Path) -> list[Path]:
@@ -85,19 +106,21 @@ def differing_keys(runs: Sequence[Run]) -> list[str]:
     """The keys whose values differ, less those that only follow from a config group's option."""
     runs = [run for run in runs if run.settings]
     keys = dict.fromkeys(key for run in runs for key in run.settings)
-    differing = [key for key in keys if _variety(runs, [key]) > 1]
+    carded = [run for run in runs if TRAINED_ON in run.settings]  # some fail before they have one
+    differing = [key for key in keys if variety(carded if key in _PATHS_TO else runs, [key]) > 1]
     groups = {group for run in runs for group in run.about.get("choices", ())}
     commands = " ".join(run.about.get("command", "") for run in runs)
-    typed = {SEED, FOLD, *re.findall(r"([\w.]+)=", commands)}
+    typed = {SEED, FOLD, *_PATHS_TO, *re.findall(r"([\w.]+)=", commands)}
     shown = [key for key in differing if key in typed]
     for key in sorted(differing, key=lambda key: key not in groups):
         chosen = [group for group in shown if group in groups]
-        if key not in shown and _variety(runs, [*chosen, key]) > _variety(runs, chosen):
+        if key not in shown and variety(runs, [*chosen, key]) > variety(runs, chosen):
             shown.append(key)
     return shown
 
 
-def _variety(runs: Sequence[Run], keys: Sequence[str]) -> int:
+def variety(runs: Sequence[Run], keys: Sequence[str]) -> int:
+    """How many different values the keys take together."""
     return len({repr([run.settings.get(key) for key in keys]) for run in runs})
 
 
@@ -111,10 +134,31 @@ def _read(folder: Path, root: Path) -> Run:
         config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else {}
         choices = about.get("choices", {})
         settings = {k: v for k, v in dotted(config) if k not in (*_PLACES, *choices)}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError) as error:
+        settings |= _inputs(folder / "card.json", settings)
+    except _UNREADABLE as error:
         return Run(name, folder, {"status": "unreadable", "error": str(error)}, {}, {})
     has_score = metrics.get("miou") is not None
     return Run(name, folder, about, choices | settings, metrics if has_score else {})
+
+
+def _inputs(card_file: Path, settings: dict[str, Any]) -> dict[str, str | None]:
+    """What the run learnt from. Files change under one path, so the config cannot tell."""
+    if not card_file.exists():
+        return {}
+    card = ModelCard.from_json(card_file.read_text(encoding="utf-8"), card_file)
+    record = Record.from_json(card.data)
+    pairs = _pairs(record.train + record.val if settings.get("data.folds") else record.train)
+    start = card.provenance.get(STARTING_WEIGHTS)
+    if not start and settings.get("init_from"):  # a card of 0.2.0 has only those weights' data
+        start = digest(settings["init_from"], _pairs(record.ancestors))
+    return {
+        TRAINED_ON: f"{len(pairs):,} pairs ({digest(pairs)[:8]})",
+        STARTING_WEIGHTS: start and start[:8],
+    }
+
+
+def _pairs(traces: Iterable[Trace]) -> list[tuple[str, str]]:
+    return sorted((trace.photo, trace.mask) for trace in traces)
 
 
 def _natural_order(path: Path) -> str:

@@ -1,4 +1,8 @@
-"""How far mIoU would move with other images, and with other seeds."""
+"""How far mIoU would move with other images, and with other seeds.
+
+Resampling shows only what the images hold, and a few of them often lack a model's rare failures and
+some classes. So each draw is also made with one imagined image, and an interval spans both kinds.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,60 +10,103 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.scoring.scores import Tally
+from segment.scoring.scores import Tally, mean_of_known, ratio
 
 DRAWS = 2000
+_Z = 1.96
 
 type Folds = Sequence[Sequence[Tally]]
-"""One variant's tallies (images by classes): for each validation set, one for each seed."""
+"""One variant's tallies (pools by classes): for each validation set, one for each seed."""
 
 
 class Interval(NamedTuple):
-    """The central 95% of the draws."""
-
     low: float
     high: float
 
 
-def miou_interval(images: Tally) -> Interval | None:
-    return _central(_resampled_miou(images, 0).clip(0, 1)) if len(images.hits) > 1 else None
+def miou_interval(pools: Tally) -> Interval | None:
+    interval = _interval(_draws([[pools]], 0)) if _scored(pools) > 1 else None
+    return interval and Interval(*np.clip(interval, 0, 1).tolist())
 
 
 def difference_interval(variant: Folds, other: Folds) -> Interval | None:
-    """The interval of `variant`'s mIoU less `other`'s. Each draw gives both the same images."""
-    if sum(len(seeds[0].hits) for seeds in variant) < 2:
+    """The interval of `variant`'s mIoU less `other`'s. Each draw gives both the same pools."""
+    if sum(_scored(seeds[0]) for seeds in variant) < 2:
         return None
-    draws = _resampled_mean(variant) - _resampled_mean(other)
-    return _central(draws + _seed_noise([*variant, *other]) / len(variant))
+    noise = _seed_noise([*variant, *other]) / len(variant)
+    return _interval(_draws(variant, 0) - _draws(other, 1), noise)
 
 
-def _scores(seeds: Sequence[Tally]) -> np.ndarray:
-    return np.array([images.total().miou for images in seeds])
+def _interval(draws: np.ndarray, noise: np.ndarray | float = 0) -> Interval:
+    """The central 95% of both kinds of draw, so the imagined image can only widen it."""
+    plain, widened, imagined = draws
+    known = np.isfinite(plain)  # a draw of all-void images has no score
+    kinds = np.array([widened, plain + imagined + _skew_shift(plain[known])]) + noise
+    lows, highs = np.percentile(kinds[:, known], [2.5, 97.5], axis=1)
+    return Interval(float(lows.min()), float(highs.max()))
 
 
-def _resampled_mean(variant: Folds) -> np.ndarray:
+def _skew_shift(draws: np.ndarray) -> float:
+    """How far percentiles fall short towards the long tail, by their Edgeworth expansion."""
+    errors = draws - draws.mean()
+    return (_Z**2 + 2) / 6 * np.mean(errors**3) / (errors.var() or 1)
+
+
+def _draws(variant: Folds, side: int) -> np.ndarray:
+    """Three rows of draws: mIoU, that with a widened error, and the imagined image's effect."""
     by_fold = [
-        np.mean([_resampled_miou(images, fold) for images in seeds], 0)
+        np.mean([[*_resampled(pools, fold), _imagined(pools, fold, side)] for pools in seeds], 0)
         for fold, seeds in enumerate(variant)
     ]
     return np.mean(by_fold, 0)
 
 
-def _resampled_miou(images: Tally, fold: int) -> np.ndarray:
-    repeats, widening = _draws(len(images.hits), fold)
-    own = images.total().miou
-    return own + widening * (Tally(*(repeats @ counts for counts in images)).miou - own)
+def _resampled(pools: Tally, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    repeats, widening = _resampling(len(pools.hits), fold)
+    own, drawn = pools.total().miou, Tally(*(repeats @ counts for counts in pools)).miou
+    return drawn, own + widening * (drawn - own)
 
 
 @lru_cache(1)
-def _draws(images: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
-    """How often each draw takes each image, and by how much its deviation is widened.
+def _resampling(pools: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each draw takes each pool, and by how much its deviation is widened.
 
-    A few images understate their own spread. The widening turns a normal error into Student's t.
+    A few pools understate their own spread. The widening turns a normal error into Student's t.
     """
-    random = np.random.default_rng([images, fold])
-    repeats = random.multinomial(images, np.full(images, 1 / images), DRAWS).astype(float)
-    return repeats, np.sqrt(images / random.chisquare(max(1, images - 1), DRAWS))
+    random = np.random.default_rng([pools, fold])
+    repeats = random.multinomial(pools, np.full(pools, 1 / pools), DRAWS).astype(float)
+    return repeats, np.sqrt(pools / random.chisquare(max(1, pools - 1), DRAWS))
+
+
+def _imagined(pools: Tally, fold: int, side: int) -> np.ndarray:
+    """Draws of how one more image, on which each class may score anything, would move mIoU.
+
+    It is the prior of a Bayesian bootstrap, so it fades as the images of a class grow in number.
+    Both sides of a comparison get the same image, and score on it independently.
+    """
+    total = pools.total()
+    size = DRAWS, len(total.truth)
+    random = np.random.default_rng([fold, 0])
+    # At least what painting the whole image in that class scores, which spares the background.
+    iou = np.random.default_rng([fold, 1, side]).uniform(np.nan_to_num(total.share), 1, size)
+    # Kish's effective number: an object that dwarfs the others leaves its class with about one.
+    effective = ratio(total.truth**2.0, (pools.truth**2.0).sum(0))
+    weight = 1 - random.random(size) ** (1 / effective)  # Beta(1, effective)
+    lacking = np.where(random.random(size) < _chance_of_lacking_class(pools), iou, total.iou)
+    mixed = np.where(total.truth > 0, total.iou + weight * (iou - total.iou), lacking)
+    return mean_of_known(mixed) - total.miou
+
+
+def _chance_of_lacking_class(pools: Tally) -> float:
+    """That a class in no mask does occur. About as many were missed as were seen just once."""
+    showing = np.count_nonzero(pools.truth, axis=0)
+    missed = np.sum(showing == 1) + 1 / len(pools.truth)
+    return missed / max(1, np.sum(showing == 0))
+
+
+def _scored(pools: Tally) -> int:
+    """How many pools are not all void."""
+    return int(pools.truth.any(1).sum())
 
 
 def _seed_noise(cells: Folds) -> np.ndarray:
@@ -76,6 +123,5 @@ def _seed_noise(cells: Folds) -> np.ndarray:
     return error * np.random.default_rng(0).standard_t(freedom, DRAWS)
 
 
-def _central(draws: np.ndarray) -> Interval | None:
-    known = draws[np.isfinite(draws)]  # a draw of all-void images has no score
-    return Interval(*np.percentile(known, [2.5, 97.5]).tolist()) if len(known) else None
+def _scores(seeds: Sequence[Tally]) -> np.ndarray:
+    return np.array([pools.total().miou for pools in seeds])

@@ -9,6 +9,12 @@ from commands import refuse, succeed
 from reports.staged import Page, evaluate, sample, stripe
 
 import segment
+from segment.core.card import ModelCard
+from segment.core.geometry import Preprocessing
+from segment.core.labels import Labels
+from segment.data.dataset import Item
+from segment.data.record import Record, Trace
+from segment.scoring.sheet import ScoreSheet, measure
 
 OPTIMIZERS = {"adam": {"_target_": "Adam", "lr": 0.001}, "sgd": {"_target_": "SGD", "lr": 0.1}}
 
@@ -43,6 +49,23 @@ def score_run(folder, off, seed, fold, images="", truth=10, names=("background",
         for n, error in enumerate(errors)
     }
     return evaluate(folder, samples, names)["miou"]
+
+
+def amend(folder, config=(), train="abc", val="z", ancestors="", masks="", start=None):
+    """Give a run more settings and a card, on which each letter stands for a photo."""
+    stored = yaml.safe_load((folder / "config.yaml").read_text())
+    for key, value in dict(config).items():
+        (stored["data"] if key.startswith("data.") else stored)[key.removeprefix("data.")] = value
+    (folder / "config.yaml").write_text(yaml.safe_dump(stored))
+    blank = Trace(*["0"] * len(Trace._fields))
+    traces = {
+        name: tuple(blank._replace(photo=photo, mask=photo + masks) for photo in photos)
+        for name, photos in {"train": train, "val": val, "ancestors": ancestors}.items()
+    }
+    labels, preprocessing = Labels.of("ab"), Preprocessing("native", (32, 32))
+    provenance = {"starting_weights": start} if start else {}
+    card = ModelCard({}, labels, preprocessing, Record(**traces).to_json(), provenance)
+    (folder / "card.json").write_text(card.to_json())
 
 
 def compare(runs):
@@ -134,6 +157,75 @@ def test_runs_scored_differently_are_not_ranked_together(tmp_path, cause, change
     assert f"different validation {cause}" in text
     assert board[["ranking", "rank"]].values.tolist() == [[1, 1], [2, 1]]
     assert segment.runs(tmp_path).validation_set.nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "config", "change"),
+    [
+        ("trained_on", {}, {"train": "abd"}),
+        ("trained_on", {}, {"masks": "retouched"}),
+        ("starting_weights", {"init_from": "earlier"}, {"start": "retrained"}),
+        ("starting_weights", {"init_from": "earlier"}, {"ancestors": "x"}),
+        ("starting_weights", {"model.weights": "backbone.pt"}, {"start": "replaced"}),
+    ],
+)
+def test_runs_that_learnt_from_other_inputs_are_not_averaged(tmp_path, column, config, change):
+    scores = [stage_run(tmp_path / f"{seed}", 8 * seed, seed=seed) for seed in (0, 1)]
+    amend(tmp_path / "0", config)
+    amend(tmp_path / "1", config, **change)
+    text, board = compare(tmp_path)
+    assert list(board.miou) == pytest.approx(scores)
+    assert list(board["rank"]) == [1, 2]
+    for table in (board, segment.runs(tmp_path)):
+        assert {"trained_on", "starting_weights"} & set(table) == {column}
+        assert table[column].nunique(dropna=False) == 2
+    assert column in text
+    assert column in Page(tmp_path / "board").text
+
+
+def test_the_same_inputs_are_one_variant_wherever_they_lay(tmp_path):
+    for seed, train in enumerate(["abc", "cba"]):
+        stage_run(tmp_path / f"{seed}", seed=seed)
+        config = {"data.root": f"disk {seed}", "data.workers": seed, "init_from": f"copy {seed}"}
+        amend(tmp_path / f"{seed}", config, train, start="the same")
+    stage_run(tmp_path / "failed before its card", "No such folder.")
+    text, board = compare(tmp_path)
+    assert board.runs[0] == 2
+    assert not any(key in text for key in ("data.root", "data.workers", "init_from", "trained_on"))
+
+
+@pytest.mark.parametrize(("second_train", "runs"), [("ab", [2]), ("abx", [1, 1])])
+def test_folds_are_one_variant_if_they_divide_one_set(tmp_path, second_train, runs):
+    for fold, (train, val) in enumerate([("cd", "ab"), (second_train, "cd")]):
+        stage_run(tmp_path / f"{fold}", fold=fold)
+        amend(tmp_path / f"{fold}", train=train, val=val)
+    assert list(compare(tmp_path)[1].runs) == runs
+
+
+def test_a_run_that_knows_no_groups_is_paired_on_those_of_the_other(tmp_path):
+    def stage(folder, widths, groups, frames):
+        stage_run(folder, lr=widths[0])
+        items = [Item(f"{n}", (20, 20), f"{n % 6} {n}", "") for n in range(6 * frames)]
+        sheet = ScoreSheet(Labels.of("ab"), items, groups and groups * frames)
+        for n in range(len(items)):
+            sheet.add(n, measure(stripe(10), stripe(widths[n % 6]), np.zeros((1, 1, 2))))
+        sheet.save_counts(folder)
+        (folder / "metrics.json").write_text(json.dumps(sheet.metrics()))
+
+    def board(name, groups, frames):
+        stage(tmp_path / name / "old", [10, 10, 11, 15, 10, 12], None, frames)
+        with np.load(tmp_path / name / "old" / "counts.npz") as counts:
+            as_of_0_2_0 = {key: counts[key] for key in ("confusion", "pools")}
+        np.savez(tmp_path / name / "old" / "counts.npz", **as_of_0_2_0)
+        stage(tmp_path / name / "new", [14, 12, 13, 11, 15, 12], groups, frames)
+        return compare(tmp_path / name)[1].iloc[1]
+
+    clips, stills = board("clips", [5, 3, 1, 0, 2, 4], 20), board("stills", None, 1)
+    assert clips.difference_low == pytest.approx(stills.difference_low)
+    assert clips.difference_high == pytest.approx(stills.difference_high)
+    assert clips.verdict == "no clear difference"
+    assert board("frames", None, 20).verdict == "worse with this seed"
+    assert board("one clip", [0] * 6, 20).verdict == "too few images"
 
 
 def test_a_sweep_with_no_score_lists_what_went_wrong(tmp_path):
