@@ -10,3 +10,6 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: ${output}
+    subdir: .

@@ -13,15 +13,17 @@ def split(invocation: Invocation) -> Path:
     data = invocation.config["data"]
     data = data | {"val_split": data["val_split"] or "auto"}
     dataset = open_dataset(data)
-    folds = [f"fold{fold}" for fold in range(data["folds"] or 0)]
-    writes = ["train.txt", "val.txt", *folds]
+    splits = {"": dataset} | {
+        f"fold{fold}/": audit(data | {"fold": fold}).accept(quietly=True)
+        for fold in range(data["folds"] or 0)
+    }
+    writes = [f"{place}{side}.txt" for place in splits for side in ("train", "val")]
     with claim(invocation.config["output"], "split", writes) as folder:
-        dataset.write_lists(folder)
-        for fold, name in enumerate(folds):
-            audit(data | {"fold": fold}).accept(quietly=True).write_lists(folder / name)
+        for place, lists in splits.items():
+            lists.write_lists(folder / place)
     keys = (f"data.{side}_split={folder / side}.txt" for side in ("train", "val"))
     print(f"To train on this split, give {shlex.join(keys)}")
-    print(f"Wrote {folder}: {', '.join(writes)}.")
+    print(f"Wrote {folder}: {', '.join(['train.txt', 'val.txt', *filter(None, splits)])}.")
     return folder
 
 

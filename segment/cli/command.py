@@ -69,6 +69,18 @@ def run(
     command: str, task: Callable[[Invocation], Any], arguments: Arguments | None = None
 ) -> None:
     """Be `python -m segment.COMMAND`, by default with this process's arguments."""
+    with exit_on_mistake():
+        arguments = arguments or Arguments.of(command)
+        if arguments.sweep and not arguments.help:
+            from segment.cli.trials import sweep_command
+
+            sweep_command(command, task, arguments)
+        else:
+            launch(command, task, arguments)
+
+
+def launch(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:
+    """Let Hydra call `task`: once, or for each trial of a sweep."""
 
     def job(config: DictConfig) -> Any:
         show_log()
@@ -81,7 +93,6 @@ def run(
     tune_process()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     with exit_on_mistake():
-        arguments = arguments or Arguments.of(command)
         quoted = [quote(override, sweep=arguments.sweep) for override in arguments.overrides]
         with explained(partial(_keys, command, arguments.config_dir, quoted)):
             if arguments.help:

@@ -8,6 +8,17 @@ class UserError(Exception):
     """A mistake in the user's input. Commands print its message, without a traceback."""
 
 
+class InUse(UserError):
+    """A file that cannot be replaced or deleted: Windows lets a program lock those it has open."""
+
+    @classmethod
+    def of(cls, path: object) -> InUse:
+        return cls(
+            f"Cannot replace {path}: it is open in another program, such as Excel, or read-only. "
+            "Close it, and run the command again."
+        )
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)

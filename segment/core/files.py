@@ -1,42 +1,91 @@
 """Writing files whole or not at all, and the user's cache."""
 
+import errno
 import hashlib
 import json
+import logging
 import os
+import re
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from segment.core.errors import UserError
+from segment.core.errors import InUse, UserError
+from segment.core.ledger import ledger_of
+
+log = logging.getLogger(__name__)
+
+_writes = count()  # a second write of a file may begin before the first has ended
+LOGS = "logs"
+PARTIAL = re.compile(r"\.\d+\.partial\.(.+)")
 
 
 @contextmanager
-def atomic(path: Path) -> Generator[Path]:
-    """Give a hidden scratch file to write, which replaces `path` only once it is whole."""
-    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
+def atomic(path: Path, source: str = "") -> Generator[Path]:
+    """Give a hidden scratch file to write, which replaces `path` only once it is whole.
+
+    In a claimed output it is entered in the ledger, as made from `source`.
+    """
+    scratch = path.with_name(f".{os.getpid()}{next(_writes):06}.partial.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            scratch.replace(path)
+            (_replace_log if path.parent.name == LOGS else _replace)(scratch, path, source)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise unwritable(path, error) from error
 
 
+def _replace(scratch: Path, path: Path, source: str) -> None:
+    if claimed := ledger_of(path):
+        ledger, name = claimed
+        ledger.enter(name, scratch, source)
+    try:
+        scratch.replace(path)
+    except PermissionError as error:  # not the folder's fault, which has taken the scratch file
+        raise InUse.of(path) from error
+
+
+def _replace_log(scratch: Path, path: Path, source: str) -> None:
+    """People watch a log in Excel, which locks it on Windows. That must not end the run."""
+    stand_in = path.with_stem(f"{path.stem}.new")
+    try:
+        _replace(scratch, path, source)
+    except InUse:
+        if not stand_in.exists():
+            log.warning("%s is open in another program, so %s stands in.", path, stand_in.name)
+        with suppress(InUse):
+            _replace(scratch, stand_in, source)
+    else:
+        with suppress(UserError):
+            discard(stand_in)
+
+
+def discard(path: Path) -> None:
+    """Delete a file of a claimed output."""
+    if path.exists() and (claimed := ledger_of(path)):
+        ledger, name = claimed
+        ledger.discard(name)
+
+
 def unwritable(path: Path, error: Exception) -> UserError:
     cause = getattr(error, "strerror", None) or error
-    return UserError(f"Cannot write {path}: {cause}. Free some space, or choose another folder.")
+    is_full = getattr(error, "errno", None) in (None, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space, or choose" if is_full else "Choose"
+    return UserError(f"Cannot write {path}: {cause}. {remedy} another folder.")
 
 
 def remove_partial_files(folder: Path) -> None:
     """Clear what a killed command left of its `atomic` writes."""
     for scratch in folder.rglob(".*.partial.*"):
-        scratch.unlink()
+        if PARTIAL.fullmatch(scratch.name):
+            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

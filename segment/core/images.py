@@ -11,7 +11,12 @@ from PIL import ExifTags, Image
 
 from segment.core.errors import UserError, require
 
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"})
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
+PHOTO_SUFFIXES = frozenset(
+    {*JPEG_SUFFIXES, ".png", ".apng", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".gif", ".avif"}
+    | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm"}
+    | {".tga", ".pcx", ".qoi", ".sgi"}
+)
 MAX_PIXELS = 20_000 * 20_000
 _BAND = 1024
 UPRIGHT = 1
@@ -22,9 +27,17 @@ Image.MAX_IMAGE_PIXELS = None
 
 
 def list_files(folder: Path) -> list[str]:
-    """The sorted relative paths of the files under `folder`, without file managers' litter."""
+    """The sorted relative paths of the files under `folder`, without file managers' litter.
+
+    A folder that cannot be opened is among them, as `NAME/`.
+    """
     found: list[str] = []
-    for parent, folders, files in folder.walk(follow_symlinks=True):
+
+    def note(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            found.append(f"{Path(error.filename).relative_to(folder).as_posix()}/")
+
+    for parent, folders, files in folder.walk(on_error=note, follow_symlinks=True):
         # A link to a folder that we are already inside would never end.
         here = parent.resolve()
         folders[:] = [
@@ -51,9 +64,19 @@ def open_image(path: Path | str) -> Generator[Image.Image]:
     """Pillow's `open`, where a file that is damaged or too large raises a UserError."""
     try:
         with Image.open(path) as image:
+            # Pillow goes by content, and would hand this one to Ghostscript.
+            require(image.format != "EPS", f"{path} is PostScript. Convert it to PNG.")
             require_readable_size(path, image.height, image.width)
             yield image
-    except (OSError, ValueError, SyntaxError, EOFError, cv2.error) as error:
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        IndexError,
+        RuntimeError,
+        cv2.error,
+    ) as error:
         cause = getattr(error, "strerror", None) or str(error).removesuffix(f" {str(path)!r}")
         raise UserError(f"Cannot read {path}: {cause}. Replace or remove it.") from error
 
@@ -79,11 +102,33 @@ def draft(image: Image.Image, most: int) -> int:
     return width // image.width
 
 
+def is_lossy(image: Image.Image) -> bool:
+    """Whether a freshly opened file's compression changes values, which spoils a mask's ids."""
+    if image.format == "JPEG2000":
+        with Path(image.filename).open("rb") as file:  # type: ignore[attr-defined]
+            head = file.read(2**20)
+        coding_style = head.find(b"\xff\x52", head.find(b"\xff\x4f\xff\x51"))
+        return head[coding_style + 13 : coding_style + 14] == b"\0"  # the irreversible wavelet
+    return image.format in ("JPEG", "MPO", "AVIF")
+
+
+def stored_levels(image: Image.Image) -> np.ndarray:
+    """The numbers in a freshly opened grey file. Pillow stretches a PGM to 8 or 16 bits."""
+    is_stretched = image.format == "PPM" and image.tile[0].codec_name != "raw"  # type: ignore[attr-defined]
+    if not is_stretched:
+        return np.asarray(image)
+    top = image.tile[0].args[-1]  # type: ignore[attr-defined]
+    return np.rint(np.asarray(image) * (top / (255 if top < 256 else 65535))).astype(np.int32)
+
+
 def deep_colour(image: Image.Image) -> np.ndarray | None:
     """The channels of a freshly opened 16-bit colour file, of which Pillow keeps only 8 bits."""
     tiles, file = getattr(image, "tile", None), getattr(image, "filename", None)
-    is_colour = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA")
-    if not (is_colour and file and tiles and ";16" in str(tiles[0].args)):
+    if not (image.mode in ("RGB", "RGBA") and file and tiles):
+        return None
+    details = tiles[0].args
+    is_deep = image.format in ("PNG", "TIFF") and ";16" in str(details)
+    if not (is_deep or (image.format == "PPM" and details[-1] == 65535)):
         return None
     image.load()  # OpenCV would not say what is wrong with a damaged file
     channels = cv2.imdecode(np.fromfile(file, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -156,4 +201,4 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "@eaDir")
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")

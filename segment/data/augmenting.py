@@ -1,7 +1,5 @@
 """Writing augmented copies of a training split, as a data set of its own."""
 
-import csv
-import io
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -11,9 +9,11 @@ from PIL import Image
 
 from segment.core.errors import require
 from segment.core.files import atomic, write_text
-from segment.core.images import UPRIGHT, list_images
+from segment.core.images import JPEG_SUFFIXES, UPRIGHT
 from segment.core.labels import VOID, Labels
+from segment.core.outputs import clear
 from segment.core.progress import progress
+from segment.core.tables import write_csv
 from segment.data.audit.copies import COPY_MARK
 from segment.data.dataset import Dataset, Entry, Sample
 
@@ -33,7 +33,7 @@ def write_augmented(
         ),
         f"{folder} holds the data that is to be augmented. Choose another output=.",
     )
-    _remove_earlier_result(folder)
+    clear(folder, ["images", "masks"])  # an earlier run may have made more copies
     train, val = dataset.sides["train"], dataset.sides["val"]
     copied = [[f"train/{_flat(e)}{COPY_MARK}{n + 1}" for n in range(copies)] for e in train]
     kept = [f"val/{_flat(entry)}" for entry in val]
@@ -72,24 +72,12 @@ def _flat(entry: Entry) -> str:
 
 
 def _is_jpeg(entry: Entry) -> bool:
-    return Path(entry.pair.photo).suffix.lower() in (".jpg", ".jpeg")
-
-
-def _remove_earlier_result(folder: Path) -> None:
-    """Only the files that an earlier run listed: it may have made more copies than this one."""
-    lists = [file for file in (folder / "train.txt", folder / "val.txt") if file.exists()]
-    ours = {name for file in lists for name in file.read_text("utf-8").splitlines()}
-    for part in (folder / "images", folder / "masks"):
-        for file in list_images(part):
-            if file.relative_to(part).with_suffix("").as_posix() in ours:
-                file.unlink()
+    return Path(entry.pair.photo).suffix.lower() in JPEG_SUFFIXES
 
 
 def _write_classes(path: Path, labels: Labels) -> None:
-    table = io.StringIO()
     rows = zip(labels.ids, labels.names, strict=True)
-    csv.writer(table, lineterminator="\n").writerows([("id", "name"), *rows])
-    write_text(path, table.getvalue())
+    write_csv(path, ({"id": number, "name": name} for number, name in rows))
 
 
 def _write_photo(stem: Path, image: np.ndarray, jpeg: bool) -> None:

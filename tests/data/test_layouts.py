@@ -1,5 +1,7 @@
 """Where photos and masks may lie, and how they find each other."""
 
+import re
+
 import numpy as np
 import pytest
 from commands import refuse
@@ -169,11 +171,38 @@ def test_a_fault_outside_training_and_validation_is_only_a_warning(root):
     assert (checked["errors"], "d.png" in checked["warnings"]) == ("", True)
 
 
-def test_results_inside_the_data_folder_are_not_data(root):
-    masks = write_set(root)
-    write_set(root / "outputs" / "run")
-    (root / "outputs" / "run" / ".segment").mkdir()
-    assert_masks(opened(root), masks)
+def test_every_file_is_used_or_listed_with_the_reason(root):
+    write_set(root)
+    (root / "classes.txt").write_text("ground\ncat")
+    (root / "val.txt").write_text("d")
+    assert "left out" not in check(root)["warnings"]
+    save(root / "scans" / "e.png", photo(9))
+    for name in ("images/f.HEIC", "images/g.dcm", "film.mp4", "more.zip", "notes.json"):
+        (root / name).write_text("{}")
+    warnings = check(root)["warnings"]
+    for pattern in (
+        r"image format.*\n.*f\.HEIC\n.*g\.dcm",
+        r"videos.*\n.*film\.mp4",
+        r"Unpack.*\n.*more\.zip",
+        r"outside the photo.*\n.*scans/e\.png",
+        r"annotations in use.*\n.*notes\.json",
+    ):
+        assert re.search(pattern, warnings), warnings
+
+
+def test_files_that_cannot_be_read_are_named_where_nothing_else_is_found(root):
+    save(root / "masks" / "a.png", truth(0))
+    (root / "a.heic").touch()
+    assert re.search(r"Convert.*\n.*a\.heic", check(root)["text"])
+
+
+def test_the_other_tasks_of_voc_are_no_noise(root):
+    lay_out(root, "JPEGImages/{name}.jpg", "SegmentationClass/{name}.png")
+    save(root / "SegmentationObject" / "a.png", truth(0))
+    for name in ("Annotations/a.xml", "ImageSets/Main/cat_val.txt"):
+        (root / name).parent.mkdir(parents=True)
+        (root / name).write_text("a")
+    assert "left out" not in check(root)["warnings"]
 
 
 @pytest.mark.parametrize(

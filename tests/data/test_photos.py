@@ -3,13 +3,14 @@
 import cv2
 import numpy as np
 import pytest
-from data.miniature import NAMES, check, opened, photo, save, truth, write_set
+from data.miniature import NAMES, SIZE, assert_masks, check, opened, photo, save, truth, write_set
 from PIL import ExifTags, Image, ImageOps
 
 from segment.core import images
 from segment.core.errors import UserError
 from segment.core.geometry import resize_photo
-from segment.core.images import list_images, read_photo
+from segment.core.images import PHOTO_SUFFIXES, list_images, read_photo
+from segment.data.decoding.masks import read_mask
 
 
 def exif(orientation):
@@ -159,3 +160,41 @@ def test_a_jpeg_decoded_in_part_lies_where_the_whole_does(root, stored, orientat
     whole, small = (dataset.read(dataset.entries["e"], wanted) for wanted in (None, size))
     assert small.mask.shape == size
     assert np.abs(small.image - resize_photo(whole.image, size).astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize("suffix", sorted(PHOTO_SUFFIXES - {".gif", ".pbm"}))
+def test_every_format_is_read_as_a_photo(tmp_path, suffix):
+    picture = np.dstack([np.arange(SIZE[1]) * step + np.zeros(SIZE) for step in (1, 2, 4)])
+    Image.fromarray(picture.astype(np.uint8)).save(tmp_path / f"a{suffix}")
+    assert np.abs(read_photo(tmp_path / f"a{suffix}") - picture).mean() < 3
+    (tmp_path / f"a{suffix}").write_bytes((tmp_path / f"a{suffix}").read_bytes()[:60])
+    with pytest.raises(UserError, match="Cannot read"):
+        read_photo(tmp_path / f"a{suffix}")
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".pgm", ".tga", ".pcx", ".sgi"])
+def test_lossless_formats_are_read_as_masks(root, suffix):
+    masks = write_set(root, classes=3)
+    for name, mask in masks.items():
+        (root / "masks" / f"{name}.png").unlink()
+        Image.fromarray(mask).save(root / "masks" / f"{name}{suffix}")
+    assert_masks(opened(root), masks)
+
+
+@pytest.mark.parametrize("top", [2, 255, 1000, 65535])
+def test_a_pgm_mask_keeps_its_ids_whatever_its_header_calls_white(tmp_path, top):
+    ids = np.array([[0, 1, 2]], ">u2" if top > 255 else np.uint8)
+    (tmp_path / "a.pgm").write_bytes(b"P5 3 1 %d\n" % top + ids.tobytes())
+    assert [shade.id for shade in read_mask(tmp_path / "a.pgm").shades] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.avif", {}), ("a.jp2", {"irreversible": True})])
+def test_lossy_formats_are_not_trusted_with_ids(tmp_path, name, options):
+    Image.fromarray(truth(0, 3)).save(tmp_path / name, **options)
+    assert read_mask(tmp_path / name).lossy
+
+
+def test_postscript_is_not_run_under_any_name(tmp_path):
+    Image.fromarray(photo(0)).save(tmp_path / "a.jpg", "EPS")
+    with pytest.raises(UserError, match="PostScript"):
+        read_photo(tmp_path / "a.jpg")

@@ -1,17 +1,25 @@
 import csv
+import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from collections import Counter
+from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from commands import refuse, run, succeed
+from inference.test_video import write_video
 from PIL import Image
 from tiny import tiny_checkpoint
 
 import segment
+from segment.core.ledger import Ledger
 from segment.inference.predictor import Predictor
+from segment.inference.results.journal import Journal
 
 
 @pytest.fixture
@@ -77,7 +85,6 @@ def test_only_the_same_work_is_skipped(keys, photos, out, tmp_path):
     shutil.copy(photos / "0000.jpg", photos / "0001.jpg")
     (out / "overlays" / "0002.jpg").unlink()
     assert predicted(*keys) == 2
-    (out / "areas.csv").unlink()
     assert predicted(*keys, "tta.flip=true") == 4
     other = tiny_checkpoint(tmp_path / "other.ckpt", size=(48, 48))
     assert predicted(*keys, "tta.flip=true", f"checkpoint={other}") == 4
@@ -168,11 +175,126 @@ def test_mistakes_are_refused_before_anything_is_written(keys, out, mistake, mes
     assert not out.exists()
 
 
-def test_new_masks_never_stand_beside_another_models_areas(keys, out, tmp_path):
-    succeed("predict", *keys, "areas=true")
+def areas(out):
+    rows = csv.DictReader((out / "areas.csv").read_text("utf-8-sig").splitlines())
+    return [(row["image"], int(row["pixels"])) for row in rows]
+
+
+def assert_areas_match_masks(out, masks):
+    """`masks` has the mask's name for each image of the table."""
+    counts = {
+        image: np.bincount(np.ravel(Image.open(out / "masks" / mask)))
+        for image, mask in masks.items()
+    }
+    expected = [(image, n) for image, own in counts.items() for n in own if n]
+    assert sorted(row for row in areas(out) if row[1]) == sorted(expected)
+
+
+def test_nothing_stale_stands_beside_a_new_mask(keys, photos, out, tmp_path):
+    succeed("predict", *keys, "areas=true", "probabilities=true")
+    Image.open(photos / "0000.jpg").resize((30, 30)).save(photos / "0001.jpg")
+    assert "Removed 4" in succeed("predict", *keys, "overlays=false")
+    assert [name for name in files(out) if "0001" in name] == ["masks/0001.png"]
+    assert len(files(out / "probabilities")) == 3 * 3
+    assert_areas_match_masks(out, {f"000{n}.jpg": f"000{n}.png" for n in range(4)})
+
     other = f"checkpoint={tiny_checkpoint(tmp_path / 'other.ckpt', classes=2)}"
-    before = (out / "masks/0000.png").read_bytes()
-    assert "areas=true" in refuse("predict", *keys, other)
-    assert (out / "masks/0000.png").read_bytes() == before
-    assert predicted(*keys, other, "areas=true") == 4
+    assert predicted(*keys, other, "probabilities=true") == 4
+    assert {name[0] for name in files(out / "probabilities")} == {"0", "1"}
+    assert len(areas(out)) == 4 * 2
     assert f"Nothing new in {out}" in succeed("predict", *keys, other).splitlines()[-1]
+
+
+def test_an_interrupted_renewal_leaves_no_stale_row(keys, photos, out, tmp_path, monkeypatch):
+    lone = (photos / "0003.jpg").rename(tmp_path / "lone.jpg")
+    succeed("predict", *keys, f"input={lone}", "areas=true")
+    succeed("predict", *keys)
+    monkeypatch.setattr(Journal, "keep_areas", Mock(side_effect=KeyboardInterrupt))
+    assert run("predict", *keys, "tta.flip=true").status == 130
+    assert_areas_match_masks(out, {"lone.jpg": "lone.png"})
+
+
+@pytest.mark.parametrize("as_folder", [False, True])
+@pytest.mark.parametrize(
+    ("second", "label", "mask"),
+    [
+        ("day2/=a.jpg", "day2/=a.jpg", "day2/=a.png"),
+        ("day2/=A.jpg", "day2/=A.jpg", "day2/=A.png"),
+        ("day2/=a.png", "=a.png", "=a.png.png"),
+    ],
+)
+def test_an_input_renews_its_own_results_and_no_others(
+    keys, photos, out, tmp_path, as_folder, second, label, mask
+):
+    def predict(photo, *more):
+        return predicted(*keys, f"input={photo.parent if as_folder else photo}", *more)
+
+    def place(photo, side):
+        photo.parent.mkdir(exist_ok=True)
+        Image.open(photos / "0000.jpg").resize((side, side)).save(photo)
+        return photo
+
+    first, second = place(tmp_path / "day1/=a.jpg", 30), place(tmp_path / second, 40)
+    assert predict(first, "areas=true") == 1
+    kept = {name: (out / name).read_bytes() for name in ("masks/=a.png", "overlays/=a.jpg")}
+    assert (predict(second), predict(first), predict(second)) == (1, 0, 0)
+    assert predict(second, "tta.flip=true") == 1
+    moved = second.parent.rename(tmp_path / "moved") / second.name
+    assert predict(moved, "tta.flip=true") == 0
+    assert predict(place(moved, 50)) == 1
+
+    assert kept == {name: (out / name).read_bytes() for name in kept}
+    assert files(out / "masks") == {"=a.png", mask}
+    assert Image.open(out / "masks" / mask).copy().size == (50, 50)
+    escaped = f"'{label}" if label.startswith("=") else label
+    assert_areas_match_masks(out, {"'=a.jpg": "=a.png", escaped: mask})
+
+
+def test_a_retouched_copy_does_not_replace_the_results_of_its_original(keys, photos, out, tmp_path):
+    succeed("predict", *keys)
+    copy, kept = shutil.copytree(photos, tmp_path / "copy"), (out / "masks/0001.png").read_bytes()
+    assert predicted(*keys, f"input={copy}") == 0
+    shutil.copy(copy / "0000.jpg", copy / "0001.jpg")
+    assert "masks/copy/0001.png" in succeed("predict", *keys, f"input={copy}")
+    assert (out / "masks/0001.png").read_bytes() == kept
+
+
+def test_two_videos_of_one_name_keep_their_overlays_and_rows(keys, photos, out, tmp_path):
+    for day, frames in (("day1", 2), ("day2", 3)):
+        (tmp_path / day).mkdir()
+        film = write_video(tmp_path / day / "film.mp4", range(frames))
+        assert predicted(*keys, f"input={film}", "areas=true") == frames
+    succeed("predict", *keys)
+    assert predicted(*keys, f"input={film}", "tta.flip=true") == 3
+    assert {"film.mp4", "day2/film.mp4"} < files(out / "overlays")
+    rows = Counter(image for image, _ in areas(out))
+    assert (rows["film.mp4"], rows["day2/film.mp4"], len(rows)) == (2 * 3, 3 * 3, 6)
+
+
+def test_results_of_version_0_2_are_continued_and_not_replaced(keys, photos, out, tmp_path):
+    succeed("predict", *keys, "areas=true")
+    ledger, state = Ledger(out), out / ".segment"
+    names = [name for name in files(out) if not name.startswith(".")]
+    rows = [(name.encode(), *ledger.version(name)[1::2]) for name in names]
+    with closing(sqlite3.connect(state / "predictions.db")) as database, database:
+        database.executescript("DROP TABLE origins; CREATE TABLE files (name, content, source)")
+        database.executemany("INSERT INTO files VALUES (?,?,?)", rows)
+    ledger.file.unlink()
+    owners = dict.fromkeys(("masks", "overlays", "areas.csv"), "predict")
+    (state / "owners.json").write_text(json.dumps(owners))
+
+    other = shutil.copy(photos / "0001.jpg", tmp_path / "0000.jpg")
+    assert predicted(*keys, f"input={other}") == 1
+    assert predicted(*keys) == 0
+    assert len(files(out / "masks")) == 5 and len(areas(out)) == 5 * 3
+
+
+def test_every_file_is_predicted_or_listed(keys, photos, out):
+    for name in ("a.jfif", "b.avif", "c.jp2", "d.ppm", "e.tga"):
+        Image.open(photos / "0000.jpg").save(photos / name)
+    for name in ("f.heic", "g.mov", "notes.txt"):
+        (photos / name).touch()
+    text = succeed("predict", *keys)
+    assert len(files(out / "masks")) == 9
+    for pattern in ("Convert.*f.heic", "videos.*g.mov", "not images: notes.txt"):
+        assert re.search(pattern, text)

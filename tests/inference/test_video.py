@@ -99,4 +99,4 @@ def test_a_broken_video_leaves_nothing(checkpoint, tmp_path):
     (source := tmp_path / "broken.mp4").write_bytes(b"no video")
     text = refuse("predict", f"checkpoint={checkpoint}", f"input={source}", f"output={tmp_path}")
     assert "Cannot read" in text and "broken.mp4" in text
-    assert not list((tmp_path / "overlays").iterdir())
+    assert list(tmp_path.iterdir()) == [source]

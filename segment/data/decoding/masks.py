@@ -11,7 +11,15 @@ from PIL import Image
 
 from segment.core.errors import require
 from segment.core.geometry import Size
-from segment.core.images import UPRIGHT, deep_colour, open_image, orientation, turn
+from segment.core.images import (
+    UPRIGHT,
+    deep_colour,
+    is_lossy,
+    open_image,
+    orientation,
+    stored_levels,
+    turn,
+)
 from segment.core.labels import Colour
 
 BLACK = (0, 0, 0)
@@ -64,7 +72,7 @@ class Mask:
 
 def read_mask(path: Path | str, exif: bool = True) -> Mask:
     with open_image(path) as image:
-        lossy = image.format in ("JPEG", "MPO")
+        lossy = is_lossy(image)
         pixels = _stored_pixels(image, path)
         pixels = turn(pixels, orientation(image) if exif else UPRIGHT)
         if image.mode == "P":
@@ -85,7 +93,7 @@ def _stored_pixels(image: Image.Image, path: Path | str) -> np.ndarray:
     if image.mode == "F":
         return _whole_numbers(np.asarray(image), path)
     if image.mode in ("L", "P") or image.mode.startswith("I"):
-        return np.asarray(image)
+        return stored_levels(image)
     if image.mode == "1":
         return np.asarray(image.convert("L"))
     pixels = np.asarray(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from segment.core.errors import UserError, require
 from segment.core.labels import Colour
+from segment.core.tables import cell_text
 from segment.data.settings import Names, parse_colour
 from segment.data.text_files import read_lines
 
@@ -14,7 +15,7 @@ type Classes = tuple[Names, dict[int, Colour]]
 type Lines = list[tuple[int, str]]
 
 IGNORE_LABEL = "__ignore__"
-_FILES = (
+CLASS_FILES = (
     "labelmap.txt",
     "_classes.csv",
     "classes.csv",
@@ -31,7 +32,7 @@ _NAME_COLUMNS = ("class", "name", "label", "class name")
 def read_classes(folders: Iterable[Path]) -> Classes:
     """From the most telling kind of file in `folders`. Its copies must agree."""
     folders = list(dict.fromkeys(folders))
-    for name in _FILES:
+    for name in CLASS_FILES:
         if files := [folder / name for folder in folders if (folder / name).is_file()]:
             first, *others = map(_read, files)
             require(first[0], f"{files[0]} names no class. Fill it in, or remove it.")
@@ -101,7 +102,7 @@ def _table(path: Path, lines: Lines) -> Classes:
         try:
             if any(cells[len(header) :]) or not row[name]:
                 raise ValueError
-            entries.append((_whole_number(row[key]) if key else len(entries), row[name]))
+            entries.append((_whole_number(row[key]) if key else len(entries), cell_text(row[name])))
             if coloured:
                 colours[entries[-1][0]] = parse_colour(row[channel] for channel in "rgb")
         except (KeyError, ValueError) as error:

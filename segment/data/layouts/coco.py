@@ -35,8 +35,7 @@ def list_coco(
     categories: dict[str, int] = {}
     entries: dict[File, list[tuple[File, Any, list[Shape]]]] = defaultdict(list)
     orphans = []
-    # COCO's own download has keypoints and stuff for the same photos beside its instances.
-    for file in [file for file in files if file.stem.startswith("instances")] or files:
+    for file in files:
         content = read_annotations(Path(file.path))
         with well_formed(file.path, "COCO JSON"):
             _add_categories(content, categories)

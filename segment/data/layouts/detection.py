@@ -18,6 +18,7 @@ from segment.data.layouts.coco import list_coco
 from segment.data.layouts.labelme import list_labelme, summarise
 from segment.data.layouts.mask_files import pair_up, tell_apart
 from segment.data.layouts.tree import SPLITS, File, Folder, files_under
+from segment.data.layouts.unused import list_unused
 from segment.data.remembered import remembered, stamp
 from segment.data.settings import Names, Settings
 from segment.data.text_files import read_annotations
@@ -40,37 +41,47 @@ def list_data(settings: Settings, findings: Findings) -> Listing:
 
 
 def _detect(settings: Settings, findings: Findings) -> Listing:
-    photos, masks, documents = _sort_files(settings)
-    if masks:
-        mask_findings = Findings()
-        pairs = pair_up(photos, masks, mask_findings)
-        if any(pair.mask for pair in pairs) or not documents:
-            findings.errors += mask_findings.errors
-            findings.warnings += mask_findings.warnings
-            return _with_classes(Listing(pairs), settings)
-    return _annotated(documents, photos, settings, findings)
-
-
-def _sort_files(settings: Settings) -> tuple[list[File], list[File], list[File]]:
-    """The photos, the mask images and the JSON files."""
-    root = settings.root
     photo_place, mask_place = _place(settings, "images"), _place(settings, "masks")
-    mask_files = _files(mask_place, root)
-    photo_files = mask_files if photo_place == mask_place else _files(photo_place, root)
+    mask_files = _files(mask_place, settings.root, findings, with_masks=True)
+    photo_files = mask_files
+    if photo_place != mask_place:
+        photo_files = _files(photo_place, settings.root, findings, with_masks=False)
+    photos, masks = _sort_images(photo_files, mask_files, settings)
     documents = [file for file in mask_files if file.path.lower().endswith(".json")]
+    taken = {file.path for file in photos}
+    try:
+        if masks:
+            mask_findings = Findings()
+            pairs = pair_up(photos, masks, mask_findings)
+            if any(pair.mask for pair in pairs) or not documents:
+                findings.errors += mask_findings.errors
+                findings.warnings += mask_findings.warnings
+                taken.update(file.path for file in masks)
+                return _with_classes(Listing(pairs), settings)
+        return _annotated(documents, photos, settings, findings, taken)
+    finally:  # they may be why nothing was found
+        paths = dict.fromkeys(file.path for file in (*photo_files, *mask_files))
+        list_unused([path for path in paths if path not in taken], settings, findings)
+
+
+def _sort_images(
+    photo_files: list[File], mask_files: list[File], settings: Settings
+) -> tuple[list[File], list[File]]:
+    """The photos and the mask images."""
+    photo_place, mask_place = _place(settings, "images"), _place(settings, "masks")
     photos, masks = ([f for f in files if is_image(f.path)] for files in (photo_files, mask_files))
     if photo_place == mask_place:
-        return *tell_apart(photos), documents
+        return tell_apart(photos)
     # One folder may lie inside the other.
     if mask_place.is_relative_to(photo_place):
-        photos = [file for file in photos if not file.path.startswith(f"{mask_place}/")]
+        photos = [file for file in photos if not file.path.startswith(f"{mask_place.as_posix()}/")]
     elif photo_place.is_relative_to(mask_place):
-        masks = [file for file in masks if not file.path.startswith(f"{photo_place}/")]
+        masks = [file for file in masks if not file.path.startswith(f"{photo_place.as_posix()}/")]
     if settings.images is None:
         photos = _in_role(photos, "photo")
     if settings.masks is None:
         masks = _in_role(masks, "mask")
-    return photos, masks, documents
+    return photos, masks
 
 
 def _place(settings: Settings, key: str) -> Path:
@@ -79,10 +90,10 @@ def _place(settings: Settings, key: str) -> Path:
     return place
 
 
-def _files(place: Path, root: Path) -> list[File]:
+def _files(place: Path, root: Path, findings: Findings, *, with_masks: bool) -> list[File]:
     if place.is_file():
-        return [File(str(place), place.stem, Folder(None, None, ""))]
-    return files_under(place, root)
+        return [File(place.as_posix(), place.stem, Folder(None, None, ""))]
+    return files_under(place, root, findings, with_masks=with_masks)
 
 
 def _in_role(files: list[File], role: str) -> list[File]:
@@ -91,21 +102,31 @@ def _in_role(files: list[File], role: str) -> list[File]:
 
 
 def _annotated(
-    documents: Sequence[File], photos: Sequence[File], settings: Settings, findings: Findings
+    documents: Sequence[File],
+    photos: Sequence[File],
+    settings: Settings,
+    findings: Findings,
+    taken: set[str],
 ) -> Listing:
+    """Adds the documents that it accounts for to `taken`."""
     results = remembered(
         _recognise, documents, lambda f: stamp(f.path), root=settings.root, title="Reading JSON"
     )
     summaries = dict(zip(documents, results, strict=True))
     unreadable = [str(found) for found in summaries.values() if isinstance(found, UserError)]
+    taken.update(file.path for file, found in summaries.items() if isinstance(found, UserError))
     if unreadable and len(unreadable) == len(documents):
         raise Refusal(_UNREADABLE, unreadable)
     findings.error(_UNREADABLE, unreadable)
     typed = Listing([], _typed_names(settings)).names
     if labelme := {file: found for file, found in summaries.items() if isinstance(found, dict)}:
+        taken.update(file.path for file in labelme)
         declared = typed or Listing([], _class_files(settings)[0]).names
         return _coloured(list_labelme(labelme, photos, declared, findings), settings)
     if coco := [file for file, found in summaries.items() if found == "coco"]:
+        # COCO's own download has keypoints and stuff for the same photos beside its instances.
+        coco = [file for file in coco if file.stem.startswith("instances")] or coco
+        taken.update(file.path for file in coco)
         return _coloured(list_coco(coco, photos, typed, findings), settings)
     raise UserError(
         f"Found {len(photos)} photos under {settings.root}, and no masks, labelme or COCO files "

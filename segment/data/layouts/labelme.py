@@ -96,7 +96,7 @@ def _extract_photo(file: File, suffix: str) -> File:
     if not photo.exists():
         with well_formed(file.path, "labelme JSON"), atomic(photo) as scratch:
             scratch.write_bytes(b64decode(read_annotations(Path(file.path))["imageData"]))
-    return file._replace(path=str(photo))
+    return file._replace(path=photo.as_posix())
 
 
 def _has_area(shape: Any) -> bool:

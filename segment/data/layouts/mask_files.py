@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from segment.core.images import PHOTO_SUFFIXES
+from segment.core.images import JPEG_SUFFIXES, PHOTO_SUFFIXES
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import MASK_WORDS, PHOTO_WORDS, File, unique_names
@@ -16,6 +16,7 @@ def _affix(words: set[str] | frozenset[str]) -> re.Pattern[str]:
     return re.compile(rf"[-_. ]{word}$|^{word}(?:[-_. ]|(?=\d))", re.IGNORECASE)
 
 
+_ONLY_PHOTOS = (*JPEG_SUFFIXES, ".avif", ".jp2", ".ppm")
 _MASK_AFFIX = _affix(MASK_WORDS)
 _ANY_AFFIX = _affix(
     MASK_WORDS | PHOTO_WORDS | {"l", "m", "sat"} | {suffix[1:] for suffix in PHOTO_SUFFIXES}
@@ -32,10 +33,10 @@ def tell_apart(images: Sequence[File]) -> tuple[list[File], list[File]]:
     mixed = photos or masks
     masks = [file for file in mixed if _MASK_AFFIX.search(file.stem)]
     if not masks:
-        jpegs = {(f.folder, f.stem) for f in mixed if f.path.lower().endswith((".jpg", ".jpeg"))}
-        masks = [
-            f for f in mixed if f.path.lower().endswith(".png") and (f.folder, f.stem) in jpegs
-        ]
+        photos = [file for file in mixed if file.path.lower().endswith(_ONLY_PHOTOS)]
+        stems = {(file.folder, file.stem) for file in photos}
+        lossless = (file for file in mixed if file.path.lower().endswith((".png", ".pgm", ".pbm")))
+        masks = [file for file in lossless if (file.folder, file.stem) in stems]
     taken = set(masks)
     return [file for file in mixed if file not in taken], masks
 

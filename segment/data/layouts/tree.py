@@ -7,7 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from segment.core.images import list_files
+from segment.core.images import is_image
+from segment.core.inputs import LeftOut, users_files
+from segment.data.findings import Findings
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -34,25 +36,33 @@ class Folder(NamedTuple):
 
 class File(NamedTuple):
     path: str
+    """With forward slashes on every system."""
     stem: str
     folder: Folder
 
 
-def files_under(base: Path, root: Path) -> list[File]:
+def files_under(base: Path, root: Path, findings: Findings, *, with_masks: bool) -> list[File]:
     """Every file under `base`, apart from the results of our own commands."""
     lead = base.relative_to(root).as_posix() if base.is_relative_to(root) else base.name
-    above = _describe(lead).split
-    folders: dict[str, Folder | None] = {}
+    above, prefix = _describe(lead).split, base.as_posix()
+    names, results = users_files(base, with_masks=with_masks)
+    # Only an image could be taken for data, so only those are worth a word.
+    images = {why: [f"{prefix}/{n}" for n in own if is_image(n)] for why, own in results.items()}
+    list_left_out(images, findings)
+    folders: dict[str, Folder] = {}
     files = []
-    for relative in list_files(base):
+    for relative in names:
         parent, _, name = relative.rpartition("/")
         if parent not in folders:
-            ours = any((base / p / ".segment").exists() for p in Path(relative).parents[:-1])
             folder = _describe(parent)
-            folders[parent] = None if ours else folder._replace(split=folder.split or above)
-        if known := folders[parent]:
-            files.append(File(f"{base}/{relative}", name.rpartition(".")[0], known))
+            folders[parent] = folder._replace(split=folder.split or above)
+        files.append(File(f"{prefix}/{relative}", name.rpartition(".")[0], folders[parent]))
     return files
+
+
+def list_left_out(left_out: LeftOut, findings: Findings) -> None:
+    for reason, paths in left_out.items():
+        findings.warn(f"These files are left out, as they {reason}.", paths)
 
 
 def split_in(name: str) -> str | None:

@@ -1,16 +1,13 @@
-"""Finding the images to predict, and naming their results."""
+"""Finding the images to predict."""
 
-from collections import Counter
-from functools import cache
-from os.path import splitext
 from pathlib import Path
 
 from segment.core.errors import require
-from segment.core.images import PHOTO_SUFFIXES, is_image, list_files
-from segment.inference.results.journal import JOURNAL
+from segment.core.excerpts import some
+from segment.core.images import is_image
+from segment.core.inputs import VIDEO_SUFFIXES, users_files, why_unread
 
 RESULT_FOLDERS = MASKS, OVERLAYS, PROBABILITIES = "masks", "overlays", "probabilities"
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
 
 
 def is_video(path: Path) -> bool:
@@ -25,30 +22,18 @@ def require_apart(source: Path, output: Path) -> None:
         )
 
 
-def find_images(source: Path) -> tuple[Path, list[str]]:
-    """A folder, and the images to predict relative to it. Earlier results in it are no inputs."""
+def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
+    """A folder, the images to predict relative to it, and lines on the files that are left out."""
     require(source.exists(), f"input={source} does not exist. Give an image, a folder or a video.")
     if not source.is_dir():
-        return source.parent, [source.name]
-
-    @cache
-    def holds_results(folder: Path) -> bool:
-        if folder == folder.parent:
-            return False
-        is_ours = folder.name in RESULT_FOLDERS and (source / folder.parent / JOURNAL).exists()
-        return is_ours or holds_results(folder.parent)
-
-    names = [n for n in list_files(source) if is_image(n) and not holds_results(Path(n).parent)]
-    require(
-        names,
-        f"There are no images in {source} ({', '.join(sorted(PHOTO_SUFFIXES))}). "
-        "For a video, give the file itself.",
-    )
-    return source, names
-
-
-def result_stems(names: list[str]) -> list[str]:
-    """`a` for `a.jpg`, but `a.jpg` if there is also an `a.png`. Some disks ignore case."""
-    stems = [splitext(name)[0] for name in names]  # noqa: PTH122 (a Path is 20 times as slow)
-    uses = Counter(text.casefold() for text in stems + names)
-    return [s if uses[s.casefold()] == 1 else name for s, name in zip(stems, names, strict=True)]
+        return source.parent, [source.name], []
+    files, results = users_files(source)
+    names = list(filter(is_image, files))
+    others = why_unread((name for name in files if not is_image(name)), "are not images")
+    lines = [
+        f"Left out, as they {reason}: {some(own, limit)}"
+        for left_out, limit in ((others, 12), (results, 3))
+        for reason, own in left_out.items()
+    ]
+    require(names, "\n".join([f"There are no images in {source}. Give another input=.", *lines]))
+    return source, names, lines

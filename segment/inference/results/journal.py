@@ -1,6 +1,5 @@
-"""Which result files `predict` wrote, and from what, so that it can skip or replace them."""
+"""What `predict` remembers beside the ledger: whose each result is, and each image's areas."""
 
-import hashlib
 import json
 import os
 import sqlite3
@@ -8,60 +7,61 @@ import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from segment.core.errors import UserError, require
-from segment.core.files import atomic, unwritable
-
-JOURNAL = Path(".segment", "predictions.db")
+from segment.core.files import unwritable
+from segment.core.ledger import STATE
 
 # A command holds its output alone, and in that mode the log also works on network drives.
 _SETUP = """
 PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
-CREATE TABLE IF NOT EXISTS files (name BLOB, content TEXT, source TEXT,
-    PRIMARY KEY (name, content, source)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS origins (result BLOB PRIMARY KEY, name BLOB, origin TEXT) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_name ON origins (name);
 CREATE TABLE IF NOT EXISTS areas (source TEXT PRIMARY KEY, pixels TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS kinds (name TEXT PRIMARY KEY, settings TEXT) WITHOUT ROWID;
 """
 
 
+class Origin(NamedTuple):
+    """The input that a set of results belongs to."""
+
+    stem: str
+    """What the results are called."""
+    label: str
+    """What areas.csv calls it."""
+    root: str
+    route: str
+    """From the output to `root`, which stays the same when both move together."""
+    name: str
+    content: str = ""
+
+
 class Journal:
-    """Files are known by their content. A `source` stands for a model, its options and an input."""
+    """A `source` stands for a model, its options and an input's content."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._file = folder / STATE / "predictions.db"
         self._lock = threading.Lock()
         with self._writable():
             self._database = sqlite3.connect(
-                folder / JOURNAL, isolation_level=None, check_same_thread=False
+                self._file, isolation_level=None, check_same_thread=False
             )
             self._database.executescript(_SETUP)
 
     def close(self) -> None:
         self._database.close()
 
-    def is_current(self, name: str, source: str) -> bool:
-        """Whether `name` holds the result of `source`. Refuses a file that is someone else's."""
-        path = self.folder / name
-        if not path.exists():
-            return False
-        rows = self._run(
-            "SELECT source FROM files WHERE name=? AND content=?", _key(name), fingerprint(path)
-        )
-        require(
-            rows,
-            f"{path} was edited, or segment did not write it, so it is kept. "
-            "Move it away, or choose another output=.",
-        )
-        return (source,) in rows
+    def keep_origin(self, result: str, origin: Origin) -> None:
+        row = _key(result), os.fsencode(origin.name), json.dumps(origin)
+        self._run("INSERT OR REPLACE INTO origins VALUES (?,?,?)", *row)
 
-    @contextmanager
-    def writing(self, name: str, source: str) -> Generator[Path]:
-        """Like `atomic`. The file is entered before it appears, so a kill leaves no stranger."""
-        with atomic(self.folder / name) as scratch:
-            yield scratch
-            entry = _key(name), fingerprint(scratch), source
-            self._run("INSERT OR IGNORE INTO files VALUES (?,?,?)", *entry)
+    def origin(self, result: str) -> Origin | None:
+        rows = self._run("SELECT origin FROM origins WHERE result=?", _key(result))
+        return Origin(*json.loads(rows[0][0])) if rows else None
+
+    def namesakes(self, name: str) -> list[Origin]:
+        rows = self._run("SELECT origin FROM origins WHERE name=?", os.fsencode(name))
+        return [Origin(*json.loads(origin)) for (origin,) in rows]
 
     def keep_areas(self, source: str, areas: list[int]) -> None:
         self._run("INSERT OR REPLACE INTO areas VALUES (?,?)", source, json.dumps(areas))
@@ -70,12 +70,9 @@ class Journal:
         rows = self._run("SELECT pixels FROM areas WHERE source=?", source)
         return json.loads(rows[0][0]) if rows else None
 
-    def keep_settings(self, kind: str, settings: str) -> None:
-        self._run("INSERT OR REPLACE INTO kinds VALUES (?,?)", kind, settings)
-
-    def settings(self) -> dict[str, str]:
-        """What each kind of result was last made with."""
-        return dict(self._run("SELECT name, settings FROM kinds"))
+    def settings_of_0_2(self) -> list[str]:
+        """What version 0.2, which kept no origins, last predicted with."""
+        return [settings for (settings,) in self._run("SELECT DISTINCT settings FROM kinds")]
 
     def _run(self, statement: str, *values: str | bytes) -> list[Any]:
         with self._lock, self._writable():
@@ -86,16 +83,9 @@ class Journal:
         try:
             yield
         except sqlite3.Error as error:
-            raise unwritable(self.folder / JOURNAL, error) from error
+            raise unwritable(self._file, error) from error
 
 
-def fingerprint(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Replace or remove it.") from error
-
-
-def _key(name: str) -> bytes:
-    return os.fsencode(name)  # a file's name need not be valid text
+def _key(result: str) -> bytes:
+    """Some disks ignore case, and a file's name need not be valid text."""
+    return os.fsencode(result.casefold())

@@ -4,32 +4,26 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from segment.core.errors import UserError, require
-from segment.core.files import digest, remove_partial_files
+from segment.core.errors import UserError
+from segment.core.files import atomic, digest
 from segment.core.images import read_photo
+from segment.core.ledger import Ledger, fingerprint
 from segment.core.progress import progress
-from segment.core.tables import write_csv
 from segment.inference.encoding import jpeg, mask_png, probability_png
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor, pixels_of
-from segment.inference.results.inputs import (
-    MASKS,
-    OVERLAYS,
-    PROBABILITIES,
-    RESULT_FOLDERS,
-    result_stems,
-)
-from segment.inference.results.journal import Journal, fingerprint
-
-AREAS = "areas.csv"
+from segment.inference.results.areas import AREAS, AreaTable, Row, rows_of
+from segment.inference.results.inputs import MASKS, OVERLAYS, PROBABILITIES
+from segment.inference.results.journal import Journal, Origin
+from segment.inference.results.naming import Namer, result_stems
 
 
 @dataclass(frozen=True)
@@ -49,16 +43,24 @@ class Outcome:
     predicted: int = 0
     skipped: int = 0
     failed: int = 0
+    removed: int = 0
+    written: list[str] = field(default_factory=list)
+    """The files of a video."""
+    renamed: list[str] = field(default_factory=list)
+    """The main results that could not have their usual name, as another input's have it."""
 
 
 @dataclass
 class _Job:
     """One image, and what became of it."""
 
-    name: str
-    stem: str
+    origin: Origin
+    content: str = ""
     source: str = ""
     missing: set[str] = field(default_factory=set)
+    stale: list[str] = field(default_factory=list)
+    """What was made of it with another model or other options, or before it was changed."""
+    renews: bool = False
     predicted: bool = False
     areas: list[int] | None = None
     error: str | None = None
@@ -67,42 +69,24 @@ class _Job:
 @dataclass(frozen=True)
 class ResultWriter:
     predictor: Predictor
+    ledger: Ledger
     journal: Journal
     settings: str
     """A digest of the model file and of every option that changes a result."""
     wanted: Wanted
 
-    def require_one_model(self) -> None:
-        """New masks must not come to stand beside what another model made of the same images."""
-        earlier = self.journal.settings()
-        for name, settings in earlier.items():
-            path = self.journal.folder / name
-            require(
-                name in self.wanted.writes() or settings == self.settings or not path.exists(),
-                f"{path} is from another model or other options, and would not match the masks. "
-                f"Renew it with {path.stem}=true, remove it, or choose another output=.",
-            )
-        for name in self.wanted.writes():  # until the last image, what is renewed is of neither
-            same = earlier.get(name, self.settings) == self.settings
-            self.journal.keep_settings(name, self.settings if same else "mixed")
-
-    def remove_partial_files(self) -> None:
-        """Only our own: other commands may be writing elsewhere under the folder."""
-        for name in RESULT_FOLDERS:
-            remove_partial_files(self.journal.folder / name)
-        for scratch in self.journal.folder.glob(f".*.partial.{AREAS}"):
-            scratch.unlink()
-
     def images(self, root: Path, names: list[str]) -> Outcome:
-        """Each image goes from its file to its results in one lane. A bad one stops no other."""
+        """Each image goes from its file to its results in one thread. A bad one stops no other."""
         outcome = Outcome()
+        namer, origins = self._named(root, names, f"{MASKS}/{{}}.png", outcome)
+        table = AreaTable(self.ledger.folder, [origin.label for origin in origins])
         jobs = self.predictor.map(
-            partial(self._complete, root),
-            map(_Job, names, result_stems(names), strict=True),
-            lambda job: pixels_of(root / job.name),
+            partial(self._complete, root, namer, table),
+            map(_Job, origins),
+            lambda job: pixels_of(root / job.origin.name),
         )
 
-        def areas() -> Iterator[tuple[str, list[int]]]:
+        def rows() -> Iterator[Row]:
             for job in progress(jobs, "Predicting", total=len(names), unit="image"):
                 if job.error:
                     tqdm.write(job.error, file=sys.stderr)
@@ -110,82 +94,111 @@ class ResultWriter:
                     continue
                 outcome.predicted += job.predicted
                 outcome.skipped += not job.predicted
-                yield job.name, job.areas or []
+                outcome.removed += len(set(job.stale) - job.missing)
+                if job.areas:
+                    yield from rows_of(self.predictor.labels, job.areas, image=job.origin.label)
 
-        with closing(jobs):  # no lane may outlive the journal
-            self._tabulate("image", areas(), self.settings)
-        for name in self.wanted.writes():
-            self.journal.keep_settings(name, self.settings)
+        with closing(jobs):  # no thread may outlive the journal
+            self._tabulate(table, rows())
         return outcome
 
     def video(self, path: Path) -> Outcome:
         from segment.inference.results.video import overlay_video  # an optional extra
 
-        outcome, source = Outcome(), digest(self.settings, fingerprint(path))
-        files = self.video_files(path)
-        if not self._missing(files, source):
-            return Outcome(skipped=1)
+        outcome, pattern, content = Outcome(), f"{OVERLAYS}/{{}}.mp4", fingerprint(path)
+        namer, [origin] = self._named(path.parent, [path.name], pattern, outcome)
+        overlay, source = pattern.format(origin.stem), digest(self.settings, content)
+        earlier, areas = self.ledger.require_ours(overlay), self.ledger.version(AREAS)
+        # A table of version 0.2 does not name its video, but has the overlay's source.
+        unnamed = [""] if earlier and areas and areas.source == earlier.source else []
+        table = AreaTable(self.ledger.folder, [origin.label, *unnamed])
+        outcome.written = [overlay, *[AREAS] * self.wanted.areas]
+        namer.keep(origin._replace(content=content))
+        if earlier and earlier.source == source and (not self.wanted.areas or table.has_rows()):
+            return replace(outcome, skipped=1)
 
-        def areas(predictions: Iterable[Prediction]) -> Iterator[tuple[int, list[int]]]:
+        def rows(predictions: Iterable[Prediction]) -> Iterator[Row]:
             for frame, prediction in enumerate(predictions):
                 outcome.predicted += 1
-                yield frame, list(prediction.areas.values()) if self.wanted.areas else []
+                if self.wanted.areas:
+                    pixels = list(prediction.areas.values())
+                    yield from rows_of(prediction.labels, pixels, image=origin.label, frame=frame)
 
         with (
-            self.journal.writing(files[0], source) as scratch,
+            atomic(self.ledger.folder / overlay, source) as scratch,
             closing(overlay_video(self.predictor, path, scratch)) as predictions,
         ):
-            self._tabulate("frame", areas(predictions), source)
+            self._tabulate(table, rows(predictions), frames=True)
         return outcome
 
-    def video_files(self, path: Path) -> list[str]:
-        return [f"{OVERLAYS}/{path.stem}.mp4", *[AREAS] * self.wanted.areas]
+    def _named(
+        self, root: Path, names: list[str], pattern: str, outcome: Outcome
+    ) -> tuple[Namer, list[Origin]]:
+        namer = Namer(root, pattern, self.ledger, self.journal, self.settings)
+        origins = list(namer.origins(names))
+        outcome.renamed = [
+            pattern.format(origin.stem)
+            for origin, usual in zip(origins, result_stems(names), strict=True)
+            if origin.stem != usual
+        ]
+        return namer, origins
 
-    def _tabulate(self, key: str, areas: Iterable[tuple[object, list[int]]], source: str) -> None:
-        """Drive the work behind `areas` to its end, and write the table on the way if wanted."""
-        if not self.wanted.areas:
-            deque(areas, maxlen=0)
-            return
-        labels = self.predictor.card.labels
-        rows = (
-            {key: item, "id": id_, "class": name, "pixels": count, "share": count / total}
-            for item, pixels in areas
-            for total in [sum(pixels)]
-            for id_, name, count in zip(labels.ids, labels.names, pixels, strict=True)
-        )
-        self.journal.is_current(AREAS, source)  # refuses a table that is not ours
-        with self.journal.writing(AREAS, source) as scratch:
-            write_csv(scratch, rows)
+    def _tabulate(self, table: AreaTable, rows: Iterable[Row], *, frames: bool = False) -> None:
+        """Drive the work behind `rows` to its end, and write the table on the way if wanted."""
+        if self.wanted.areas:
+            table.write(rows, frames=frames)
+        else:
+            deque(rows, maxlen=0)
 
-    def _complete(self, root: Path, jobs: Sequence[_Job]) -> Sequence[_Job]:
+    def _complete(
+        self, root: Path, namer: Namer, table: AreaTable, jobs: Sequence[_Job]
+    ) -> Sequence[_Job]:
         due, photos = [], []
         for job in jobs:
             try:
-                if (photo := self._read_if_due(job, root / job.name)) is not None:
+                if (photo := self._read_if_due(job, root / job.origin.name)) is not None:
                     due.append(job)
                     photos.append(photo)
             except UserError as error:
                 job.error = str(error)
         for job, prediction in zip(due, self.predictor.batch(photos), strict=True):
+            if job.renews and self.wanted.areas:
+                table.drop_rows()
+            namer.keep(job.origin._replace(content=job.content))
             self._write(job, prediction)
+        for job in jobs:
+            if not (job.predicted or job.error) and job.content != job.origin.content:
+                namer.keep(job.origin._replace(content=job.content))
         return jobs
 
     def _read_if_due(self, job: _Job, path: Path) -> np.ndarray | None:
-        job.source = digest(self.settings, fingerprint(path))
-        job.missing = self._missing(self._files(job), job.source)
+        job.content = fingerprint(path)
+        job.source, files = digest(self.settings, job.content), list(self._files(job))
+        for name in files:
+            version = self.ledger.require_ours(name)
+            if not version or version.source != job.source:
+                job.missing.add(name)
+                job.stale += [name] * bool(version)
+        if files[0] in job.missing:
+            job.renews = bool(self.ledger.writer(files[0]))
+            for name in set(self._earlier_files(job)).difference(files):
+                version = self.ledger.require_ours(name)
+                job.stale += [name] * bool(version and version.source != job.source)
         if self.wanted.areas:
             job.areas = self.journal.areas(job.source)
         if job.missing or (self.wanted.areas and job.areas is None):
             return read_photo(path, self.predictor.card.preprocessing.white)
         return None
 
-    def _missing(self, files: Iterable[str], source: str) -> set[str]:
-        return {name for name in files if not self.journal.is_current(name, source)}
-
     def _write(self, job: _Job, prediction: Prediction) -> None:
-        for name, content in zip(self._files(job), self._contents(prediction), strict=True):
+        """What is stale goes first, so that not even a kill leaves it beside the new mask."""
+        files = list(self._files(job))
+        for name in job.stale:
+            if name != files[0]:
+                self.ledger.discard(name)
+        for name, content in zip(files, self._contents(prediction), strict=True):
             if name in job.missing:
-                with self.journal.writing(name, job.source) as scratch:
+                with atomic(self.ledger.folder / name, job.source) as scratch:
                     scratch.write_bytes(content)
         if self.wanted.areas:
             job.areas = list(prediction.areas.values())
@@ -193,12 +206,21 @@ class ResultWriter:
         job.predicted = True
 
     def _files(self, job: _Job) -> Iterator[str]:
-        yield f"{MASKS}/{job.stem}.png"
+        yield f"{MASKS}/{job.origin.stem}.png"
         if self.wanted.overlays:
-            yield f"{OVERLAYS}/{job.stem}.jpg"
+            yield f"{OVERLAYS}/{job.origin.stem}.jpg"
         if self.wanted.probabilities:
             for class_id in self.predictor.card.labels.ids:
-                yield f"{PROBABILITIES}/{class_id}/{job.stem}.png"
+                yield f"{PROBABILITIES}/{class_id}/{job.origin.stem}.png"
+
+    def _earlier_files(self, job: _Job) -> Iterator[str]:
+        """Beside the mask, under whichever options and classes they were written."""
+        maps = (f"{PROBABILITIES}/{folder}/{job.origin.stem}.png" for folder in self._class_folders)
+        return filter(self.ledger.writer, (f"{OVERLAYS}/{job.origin.stem}.jpg", *maps))
+
+    @cached_property
+    def _class_folders(self) -> list[str]:
+        return [folder.name for folder in (self.ledger.folder / PROBABILITIES).glob("*/")]
 
     def _contents(self, prediction: Prediction) -> Iterator[bytes]:
         yield mask_png(prediction.indices, prediction.labels)
