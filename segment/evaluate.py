@@ -1,18 +1,13 @@
 """`python -m segment.evaluate`: score a model on a split, and report where it fails."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from segment.cli.command import Invocation, run
-from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.files import read_json
 from segment.core.model_files import find_model
 from segment.core.outputs import claim
 from segment.inference.options import Options
-
-if TYPE_CHECKING:
-    from segment.data.dataset import Dataset, Item
 
 
 def evaluate(invocation: Invocation) -> Path:
@@ -20,6 +15,7 @@ def evaluate(invocation: Invocation) -> Path:
     Options.from_config(config)  # refuses a mistake before the slow imports
     model = find_model(config["checkpoint"])
 
+    from segment.data.layouts.tree import SPLITS
     from segment.data.opening import reopen_dataset
     from segment.inference.predictor import predictor_from
     from segment.reports.evaluation import WRITES, summary, write_evaluation
@@ -33,7 +29,7 @@ def evaluate(invocation: Invocation) -> Path:
     settings = invocation.layered("data", card.data.get("settings", {}))
     dataset, changes = reopen_dataset(card, settings, trust=config["trust"])
     items = dataset.items(config["split"])
-    warnings = [*_trained_on(card, dataset, items), *changes]
+    on_training = SPLITS.get(config["split"]) == "train"
 
     training = _run_folder(model)
     about = (read_json(training / "run.json") if training else {}) | {
@@ -42,7 +38,14 @@ def evaluate(invocation: Invocation) -> Path:
     }
     with claim(config["output"], "evaluate", WRITES) as folder:
         metrics = write_evaluation(
-            predictor, dataset, items, folder, about, run=training, warnings=warnings
+            predictor,
+            dataset,
+            items,
+            folder,
+            about,
+            run=training,
+            warnings=changes,
+            on_training=on_training,
         )
     print(summary(metrics))
     print(f"Wrote {folder}: {', '.join(WRITES)}.")
@@ -53,21 +56,6 @@ def _run_folder(model: Path) -> Path | None:
     checkpoints = model.resolve().parent
     in_run = checkpoints.name == "checkpoints" and (checkpoints.parent / "run.json").exists()
     return checkpoints.parent if in_run else None
-
-
-def _trained_on(card: ModelCard, dataset: Dataset, items: list[Item]) -> list[str]:
-    from segment.data.audit.history import seen_before
-    from segment.data.record import Record
-
-    record = Record.from_json(card.data)
-    entries = [dataset.entries[item.name] for item in items]
-    seen = seen_before(entries, record.train + record.ancestors)
-    if not seen:
-        return []
-    return [
-        f"The model was trained on {len(seen):,} of these {len(items):,} images, or on copies of "
-        "them, so these scores overstate how it does on new images."
-    ]
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from segment.core.files import write_text
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.images import draft, open_image, stored_pixels, to_8_bits, turn
 from segment.core.labels import VOID, Labels
-from segment.data.audit.copies import Link, lookalikes
+from segment.data.audit.copies import fingerprints, stacked
 from segment.data.audit.survey import Facts, load_mask
 from segment.data.decoding.classes import ClassMap
 from segment.data.decoding.encoding import Encoding
@@ -28,6 +28,8 @@ from segment.data.settings import Settings
 from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
 from segment.data.threads import map_for
 
+LEFT_OUT = "left_out"
+"""The split of the training photos that would give away one for validation or testing."""
 MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
 
@@ -67,14 +69,13 @@ class Entry(Item):
         counts = self.facts.counts or [self.size[0] * self.size[1]]
         return np.bincount(list(self.classes), counts, VOID + 1).astype(np.int64)
 
-    def trace(self) -> Trace:
-        return Trace(self.photo_digest, self.facts.mask_digest, self.facts.fingerprint)
 
-
-def looking_alike(entries: Sequence[Entry]) -> Iterator[Link]:
-    """Pairs of places whose photos look the same, also after a flip or a quarter turn."""
-    yield from lookalikes([entry.facts.fingerprint for entry in entries])
-    yield from lookalikes([entry.facts.posed_fingerprint for entry in entries])
+def traces(entries: Sequence[Entry]) -> tuple[Trace, ...]:
+    prints = fingerprints(stacked([entry.facts.thumbnail for entry in entries]))
+    return tuple(
+        Trace(entry.photo_digest, entry.facts.mask_digest, bits.tobytes().hex())
+        for entry, bits in zip(entries, prints, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,9 @@ class Dataset:
         return {split: list(entries) for split, entries in self.sides.items()}
 
     def in_use(self) -> list[Entry]:
-        """Those of training and validation, each once."""
-        return list(dict.fromkeys(self.sides["train"] + self.sides["val"]))
+        """Those that were given for training and validation, each once."""
+        given = self.sides["train"] + self.sides["val"] + self.sides.get(LEFT_OUT, [])
+        return list(dict.fromkeys(given))
 
     def mapping(self) -> AbstractContextManager[Callable[..., Iterator[Any]]]:
         """A `map` for work that reads the items."""
@@ -178,8 +180,9 @@ class Dataset:
 
     def record(self) -> dict[str, Any]:
         """What a model card keeps, to find this data again and to tell what has changed."""
-        train, val = (tuple(entry.trace() for entry in self.sides[s]) for s in ("train", "val"))
-        return Record(self.config, self.decoder.encoding, train, val, self.ancestors).to_json()
+        train, val, left_out = (traces(self.sides.get(s, [])) for s in ("train", "val", LEFT_OUT))
+        encoding = self.decoder.encoding
+        return Record(self.config, encoding, train, val, self.ancestors, left_out).to_json()
 
     def _listed(self, source: str, valid: list[str]) -> list[Item]:
         file = find_list(source, self.settings.root)

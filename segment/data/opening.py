@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,16 +10,19 @@ from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
 from segment.data.audit.contents import Contents
-from segment.data.audit.history import changes_since, in_labels, seen_before
+from segment.data.audit.history import changes_since, in_labels
 from segment.data.audit.review import review
-from segment.data.dataset import Dataset, Decoder, Entry
+from segment.data.dataset import LEFT_OUT, Dataset, Decoder, Entry, traces
 from segment.data.findings import Findings
 from segment.data.location import locate
 from segment.data.record import Record, Trace
 from segment.data.settings import Settings
+from segment.data.splits.groups import Groups
 from segment.data.splits.splitting import split_items
 
 log = logging.getLogger(__name__)
+
+type Splits = dict[str, list[Entry]]
 
 _SPLIT_KEYS = ("train_split", "val_split", "val_ratio", "split_seed", "folds", "fold", "group")
 _SOURCE_KEYS = ("images", "masks", "download", "count", "image_size")
@@ -69,9 +72,16 @@ def audit(config: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Aud
         encoding = contents.choose_encoding()
         decoder = Decoder(encoding, contents.map_classes(encoding))
         entries = contents.entries(decoder)
-        splits = _planned(contents, entries, ancestors)
+        groups = Groups(entries.values(), settings)
+        if settings.group and entries and not groups.finds_pattern():
+            example = next(iter(entries.values())).pair.photo
+            findings.error(f"data.group={settings.group} is found in no path, such as {example}.")
+        trained = groups.copies_of(ancestors)
+        splits = _planned(contents, entries, trained)
         if contents.plan.val is None and (len(splits["train"]) > 1 or not findings.errors):
-            splits |= _automatic(splits["train"], contents, ancestors, past.val)
+            validated = groups.copies_of(past.val)
+            splits |= _automatic(splits["train"], groups, settings, trained, validated)
+        splits = _leaving_out(splits, _giveaways(splits, groups, findings))
         dataset = Dataset(splits, contents.white(), entries, decoder, settings, config, ancestors)
         if not findings.errors:
             _require_trainable(dataset)
@@ -135,16 +145,19 @@ def _reopen(
         changes.append(f"The masks are now read as {encoding}, and were as {past.encoding}.")
     decoder = Decoder(encoding, classes)
     entries = contents.entries(decoder)
-    splits = _planned(contents, entries, past.ancestors)
+    groups = Groups(entries.values(), settings)
+    inherited = groups.copies_of(past.ancestors) - _named(entries.values(), past.val)
+    splits = _planned(contents, entries, inherited)
     if contents.plan.val is None and (same_split or not past.train):
-        splits |= _as_recorded(splits["train"], past)
+        splits |= _as_recorded(splits["train"], groups, past)
     elif contents.plan.val is None:
-        splits |= _automatic(splits["train"], contents, past.ancestors, ())
+        splits |= _automatic(splits["train"], groups, settings, inherited)
+    splits = _leaving_out(splits, _named(splits["train"], past.left_out))
     if past.settings and not unchanged(("map", "keep", "binary")):
         changes.append("data.map, data.keep or data.binary changed, and with them the masks.")
     changes += changes_since(past, splits["train"], splits["val"])
-    training = {item.trace() for item in splits["train"]}
-    ancestors = past.ancestors + tuple(trace for trace in past.train if trace not in training)
+    training = {item.photo_digest for item in splits["train"]}
+    ancestors = past.ancestors + tuple(t for t in past.train if t.photo not in training)
     typed_white = settings.white != "auto"
     white = contents.white() if typed_white else card.preprocessing.white or contents.white()
     return Dataset(splits, white, entries, decoder, settings, config, ancestors), changes
@@ -157,48 +170,84 @@ def _without_lost_lists(settings: Settings) -> Settings:
     return replace(settings, train_split=None, val_split="auto") if lost else settings
 
 
-def _planned(
-    contents: Contents, entries: dict[str, Entry], ancestors: Sequence[Trace]
-) -> dict[str, list[Entry]]:
+def _planned(contents: Contents, entries: dict[str, Entry], trained: Collection[str]) -> Splits:
     plan = contents.plan
     splits = {
         split: [entries[name] for name in names if name in entries]
         for split, names in {"train": plan.train, "val": plan.val or [], **plan.others}.items()
     }
-    seen = seen_before(splits["val"], ancestors)
     contents.findings.warn(
         "An earlier model (init_from) trained on these photos or on copies of them, so they are "
         "dropped from validation.",
-        sorted(seen),
+        (item.name for item in splits["val"] if item.name in trained),
     )
-    return splits | {"val": [item for item in splits["val"] if item.name not in seen]}
+    return splits | {"val": [item for item in splits["val"] if item.name not in trained]}
 
 
 def _automatic(
-    pool: list[Entry], contents: Contents, ancestors: Sequence[Trace], validated: Sequence[Trace]
-) -> dict[str, list[Entry]]:
+    pool: list[Entry],
+    groups: Groups,
+    settings: Settings,
+    trained: Collection[str],
+    validated: Collection[str] = (),
+) -> Splits:
     require(pool, "No pair is left to train on. Check data.train_split and data.keep.")
-    digests = {trace.photo for trace in validated}
-    train, val = split_items(
-        pool,
-        contents.settings,
-        contents.findings,
-        trained=seen_before(pool, ancestors),
-        validated={item.name for item in pool if item.photo_digest in digests},
-    )
+    train, val = split_items(pool, groups, settings, trained, validated)
     return {"train": train, "val": val}
 
 
-def _as_recorded(pool: list[Entry], past: Record) -> dict[str, list[Entry]]:
+def _as_recorded(pool: list[Entry], groups: Groups, past: Record) -> Splits:
     """The run's own validation photos; in other data, all that the model has not trained on."""
-    trained, validated = ({trace.photo for trace in side} for side in (past.train, past.val))
-    val = {item.name for item in pool if item.photo_digest in validated}
-    if not val or trained.isdisjoint(item.photo_digest for item in pool):
-        seen = seen_before(pool, past.train + past.ancestors)
-        val |= {item.name for item in pool if item.name not in seen}
+    val = _named(pool, past.val)
+    if not val or not _named(pool, past.train):
+        val |= {item.name for item in pool} - groups.copies_of(past.train + past.ancestors)
     return {
         "train": [item for item in pool if item.name not in val],
         "val": [item for item in pool if item.name in val],
+    }
+
+
+def _named(entries: Iterable[Entry], recorded: Iterable[Trace]) -> set[str]:
+    """The names of the very photos that were `recorded`."""
+    digests = {trace.photo for trace in recorded}
+    return {entry.name for entry in entries if entry.photo_digest in digests}
+
+
+def _giveaways(splits: Splits, groups: Groups, findings: Findings) -> set[str]:
+    """The training photos that show what a photo for validation or testing does."""
+    train = splits["train"]
+    training = {item.name for item in train}
+    # One list for both is typed on purpose, to see whether the network can learn at all.
+    held = [i for i in splits["val"] + splits.get("test", []) if i.name not in training]
+    names = training & groups.copies_of(traces(held))
+    frames = groups.overlapping([item for item in train if item.name not in names], held)
+    if 2 * len(frames) <= len(training - names):
+        names |= frames
+    else:
+        findings.warn(
+            "Most training photos are frames that overlap one for validation or testing, so the "
+            "scores say little about other scenes. Add clips, and give data.val_split=auto."
+        )
+    require(
+        names != training or not training,
+        "Every training photo is a copy of one for validation or testing, or in its data.group. "
+        "Split anew with data.val_split=auto.",
+    )
+    findings.warn(
+        "These photos are left out of training: each is a copy of one for validation or testing, "
+        "overlaps it, or is in its data.group.",
+        (item.name for item in train if item.name in names),
+    )
+    return names
+
+
+def _leaving_out(splits: Splits, names: Collection[str]) -> Splits:
+    if not names:
+        return splits
+    train = splits["train"]
+    return splits | {
+        "train": [item for item in train if item.name not in names],
+        LEFT_OUT: [item for item in train if item.name in names],
     }
 
 

@@ -23,6 +23,7 @@ class Record:
     train: tuple[Trace, ...] = ()
     val: tuple[Trace, ...] = ()
     ancestors: tuple[Trace, ...] = ()
+    left_out: tuple[Trace, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         traces = {key: " ".join(map(":".join, getattr(self, key))) for key in _TRACES}
@@ -44,4 +45,4 @@ class Record:
             ) from error
 
 
-_TRACES = ("train", "val", "ancestors")
+_TRACES = ("train", "val", "ancestors", "left_out")

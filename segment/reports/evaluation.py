@@ -1,6 +1,7 @@
 """Scoring a model on a set of images, in one pass, and writing what was found."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from segment.core.files import write_json
 from segment.core.progress import progress
 from segment.core.tables import write_csv
-from segment.data.dataset import Dataset, Item
+from segment.data.dataset import LEFT_OUT, Dataset, Item
+from segment.data.splits.unseen import to_score
 from segment.inference.predictor import Predictor
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
@@ -30,14 +32,25 @@ def write_evaluation(
     *,
     run: Path | None = None,
     warnings: Sequence[str] = (),
+    on_training: bool = False,
 ) -> dict[str, Any]:
     """Write `WRITES` into `folder`, and give the content of metrics.json.
 
     `about` has the keys of run.json, and the curves are those of `run`, by default `folder`.
+    Images that the model has learnt from are scored only `on_training`.
     """
     start = monotonic()
-    sheet, examples = _score(predictor, dataset, items)
-    metrics = sheet.metrics() | {"warnings": list(warnings)}
+    items, groups, notes = to_score(dataset, items, predictor.card, training=on_training)
+    sheet = ScoreSheet(dataset.labels, items, groups)
+    examples = _score(predictor, dataset, sheet)
+    options = asdict(predictor.options)
+    del options["batch_size"]  # it changes no score
+    metrics = sheet.metrics() | {
+        "threshold": options.pop("threshold") or (0.5 if len(dataset.labels) == 2 else None),
+        "options": options | {"scales": list(options["scales"])},
+        "left_out": [item.name for item in dataset.sides.get(LEFT_OUT, ())],
+        "warnings": [*notes, *warnings],
+    }
     about = {**about, "scoring_seconds": monotonic() - start}
     write_csv(folder / "per_image.csv", sheet.rows())
     sheet.save_counts(folder)
@@ -64,9 +77,7 @@ def summary(metrics: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _score(
-    predictor: Predictor, dataset: Dataset, items: Sequence[Item]
-) -> tuple[ScoreSheet, Examples]:
+def _score(predictor: Predictor, dataset: Dataset, sheet: ScoreSheet) -> Examples:
     def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example]]:
         """All the work on full-size pixels, so that it runs in the predictor's threads."""
         samples = [dataset.read(item) for item in batch]
@@ -78,10 +89,10 @@ def _score(
             results.append((measures, example.thumbnail()))
         return results
 
-    sheet, examples = ScoreSheet(dataset.labels, items), Examples(len(items))
+    items, examples = sheet.items, Examples(len(sheet.items))
     results = predictor.map(examine, items, Item.area)
     shown = progress(results, "Scoring", total=len(items), unit="image")
     for position, (measures, example) in enumerate(shown):
         sheet.add(position, measures)
         examples.offer(position, example)
-    return sheet, examples
+    return examples

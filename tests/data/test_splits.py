@@ -1,10 +1,9 @@
 """Given lists, the automatic split and the `split` command."""
 
-import cv2
 import numpy as np
 import pytest
 from commands import refuse, succeed
-from data.miniature import card_of, check, names_in, opened, photo, save, truth, write_set
+from data.miniature import check, names_in, opened, save, truth, write_set
 
 from segment.core.errors import UserError
 
@@ -69,19 +68,6 @@ def test_lists_that_overlap_are_refused(root):
     assert "same images" in check(root, "data.train_split=val", "data.val_split=val")["warnings"]
 
 
-def test_duplicates_across_splits_are_reported(root):
-    write_set(root, names="abcdef")
-    (root / "train.txt").write_text("a\nb\nc\n")
-    (root / "val.txt").write_text("d\ne\nf\n")
-    save(root / "images" / "d.png", photo(0))
-    (root / "images" / "e.png").unlink()
-    save(root / "images" / "e.jpg", cv2.resize(photo(1), (112, 80)), quality=70)
-    save(root / "masks" / "e.png", truth(1).repeat(2, 0).repeat(2, 1))
-    exact, near = check(root)["warnings"].split("These photos are ")[1:]
-    assert (exact.split()[0], exact.split("\n")[1].strip()) == ("duplicates", "train: a; val: d")
-    assert (near[:4], near.split("\n")[1:]) == ("near", ["  train: b; val: e"])
-
-
 def test_the_command_writes_the_automatic_split(root, tmp_path):
     write_set(root, names=MANY)
     succeed("split", f"data.root={root}", f"output={tmp_path / 'out'}")
@@ -120,66 +106,3 @@ def test_rare_classes_land_on_both_sides(root):
         dataset = opened(root, split_seed=seed)
         assert dataset.pixels("train").all()
         assert dataset.pixels("val")[:4].all()
-
-
-def test_copies_and_groups_stay_together(root):
-    families = [
-        ["one_1", "one_2", "one_3"],
-        [f"x_jpg.rf.{digit * 32}" for digit in "0a"],
-        ["same", "twin"],
-        ["sharp", "blurred"],
-    ]
-    write_set(root, names=[*MANY[:7], *(name for family in families for name in family)])
-    save(root / "images" / "twin.png", photo(12))
-    save(root / "images" / "blurred.png", cv2.blur(photo(14), (3, 3)))
-    seen = set()
-    for seed in range(10):
-        val = set(names_in(opened(root, split_seed=seed, val_ratio=0.5, group=r"^(one)_"), "val"))
-        assert all(val.issuperset(family) or val.isdisjoint(family) for family in families)
-        seen |= val
-    assert all(seen.issuperset(family) for family in families[1:])
-
-
-def test_photos_from_a_fixed_camera_can_still_be_split(root):
-    write_set(root, names=MANY)
-    for seed, name in enumerate(MANY):
-        picture = photo(0)
-        picture[0, seed] ^= 1
-        save(root / "images" / f"{name}.png", picture)
-    assert len(opened(root).splits["val"]) == 3
-
-
-def test_nothing_that_an_ancestor_trained_on_is_validated_on(root, tmp_path):
-    write_set(root, names=MANY)
-    first = opened(root)
-    trained = names_in(first, "train")
-    assert sides(opened(root, card_of(first))) == sides(first)
-
-    write_set(tmp_path / "other", first=100)
-    second = opened(tmp_path / "other", card_of(first))
-
-    write_set(root, names=["n1", "n2", "n3", "n4", "n5"], first=200)
-    for name in trained[:10]:  # the originals make way for copies under other names
-        file = root / "images" / f"{name}.png"
-        save(root / "images" / f"new_{name}.jpg", photo(MANY.index(name)), quality=90)
-        (root / "masks" / file.name).rename(root / "masks" / f"new_{name}.png")
-        file.unlink()
-    allowed = {*names_in(first, "val"), "n1", "n2", "n3", "n4", "n5"}
-    for keys in ({}, {"split_seed": 5, "val_ratio": 0.5}, {"folds": 2}):
-        val = names_in(opened(root, card_of(second), **keys), "val")
-        assert val
-        assert allowed.issuperset(val)
-
-    (root / "val.txt").write_text(f"n1\n{trained[-1]}\nnew_{trained[0]}")
-    assert names_in(opened(root, card_of(second)), "val") == ["n1"]
-
-
-def test_flipped_and_turned_copies_stay_together_under_any_name(root):
-    write_set(root, names=MANY[:8])
-    poses = [np.rot90(side, turns) for side in (photo(99), photo(99)[::-1]) for turns in range(4)]
-    for number, pose in enumerate(poses):
-        save(root / "images" / f"copy{number}.jpg", pose.copy())
-        save(root / "masks" / f"copy{number}.png", (pose[..., 0] > 128).astype(np.uint8))
-    for seed in range(6):
-        val = names_in(opened(root, split_seed=seed, val_ratio=0.4), "val")
-        assert sum(name.startswith("copy") for name in val) in (0, 8)

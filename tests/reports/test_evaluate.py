@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import refuse, succeed
+from data.miniature import write_set
 from PIL import Image
 from reports.staged import Page
 from tiny import tiny_checkpoint
@@ -87,10 +88,21 @@ def test_a_lone_checkpoint_and_moved_data_give_the_same_scores(run, copy, evalua
     assert evaluate(f"data.root={copy}", checkpoint=lone) == read_json(run / "metrics.json")
 
 
-def test_it_says_when_scored_images_were_trained_on(run, evaluate, tmp_path):
+def test_images_that_were_trained_on_are_scored_only_on_request(run, evaluate, tmp_path):
     (tmp_path / "list.txt").write_text("\n".join(listed(run, "train")[:2] + listed(run, "val")[:3]))
-    (warning,) = evaluate(f"split={tmp_path / 'list.txt'}")["warnings"]
-    assert "trained on 2 of these 5 images" in warning
+    metrics = evaluate(f"split={tmp_path / 'list.txt'}")
+    assert (metrics["images"], metrics["warnings"][0][:28]) == (3, "2 of 5 images are not scored")
+    assert evaluate("split=all")["miou"] == read_json(run / "metrics.json")["miou"]
+    metrics = evaluate("split=train")
+    assert (metrics["images"], "overstate" in metrics["warnings"][0]) == (54, True)
+    assert "split=train" in refuse("evaluate", f"checkpoint={run}", f"split={run / 'train.txt'}")
+
+
+def test_the_options_that_change_a_score_are_recorded(evaluate, tmp_path):
+    assert evaluate("tta.flip=true")["options"]["flip"] is True
+    keys = "data=binary", f"data.root={write_set(tmp_path / 'two') and tmp_path / 'two'}"
+    model = tiny_checkpoint(tmp_path / "two.ckpt", classes=2)
+    assert evaluate(*keys, "threshold=0.3", checkpoint=model)["threshold"] == 0.3
 
 
 def test_it_says_what_changed_in_the_data(run, copy, evaluate):

@@ -5,29 +5,10 @@ from collections.abc import Collection, Sequence
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.labels import Labels
-from segment.data.audit.copies import connect, lookalikes
 from segment.data.dataset import Entry
 from segment.data.decoding.classes import ClassMap, default_names
 from segment.data.layouts import is_background
-from segment.data.record import Record, Trace
-
-
-def seen_before(items: Sequence[Entry], traces: Sequence[Trace]) -> set[str]:
-    """The names of the `items` whose photo, or a copy of it, is among `traces`."""
-    if not traces:
-        return set()
-    digests = {trace.photo for trace in traces}
-    same = {item.name for item in items if item.photo_digest in digests}
-    prints = [item.facts.fingerprint for item in items] + [trace.fingerprint for trace in traces]
-    alike = {
-        items[place].name
-        for group in connect(len(prints), lookalikes(prints))
-        if group[-1] >= len(items)
-        for place in group
-        if place < len(items)
-    }
-    # Under a fixed camera every photo looks like an old one, and that tells nothing.
-    return same | alike if len(alike - same) <= max(10, len(items) / 2) else same
+from segment.data.record import Record
 
 
 def in_labels(
@@ -87,8 +68,10 @@ def changes_since(record: Record, train: Sequence[Entry], val: Sequence[Entry]) 
     known = [item for item in items if item.photo_digest in old_photos]
     kinds = {
         "Photos that are new or changed": [i for i in items if i.photo_digest not in old_photos],
-        "Masks that changed": [i for i in known if i.trace()[:2] not in old],
-        "Photos that the split moved from training to validation, which flatters the scores": [
+        "Masks that changed": [
+            i for i in known if (i.photo_digest, i.facts.mask_digest) not in old
+        ],
+        "Photos that the split moved from training to validation": [
             item for item in val if item.photo_digest in only_trained
         ],
         "Photos that the split moved from validation to training": [

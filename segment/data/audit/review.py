@@ -1,13 +1,8 @@
 """Warnings about data that can be read, but may not teach or score as its owner hopes."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain
-
 from segment.core.excerpts import some
 from segment.core.labels import VOID
-from segment.data.audit.copies import connect, equals, family
-from segment.data.dataset import Dataset, Entry, looking_alike
+from segment.data.dataset import Dataset, Entry
 from segment.data.findings import Findings
 
 _HEAVY_IMBALANCE = 100
@@ -18,7 +13,6 @@ def review(dataset: Dataset, findings: Findings) -> None:
     _review_orientations(used, findings)
     _review_masks(used, dataset, findings)
     _review_classes(dataset, findings)
-    _review_leaks(dataset, findings)
     placed = {item.name for items in dataset.sides.values() for item in items}
     findings.warn(
         "These pairs are in no split, and are not used.",
@@ -68,38 +62,6 @@ def _review_classes(dataset: Dataset, findings: Findings) -> None:
             f"Heavy imbalance: {commonest} has over {_HEAVY_IMBALANCE} times the training pixels "
             f"of {shares}."
         )
-
-
-def _review_leaks(dataset: Dataset, findings: Findings) -> None:
-    placed = {item: split for split in ("test", *_IN_USE) for item in dataset.sides.get(split, ())}
-    items = list(placed)
-    same = list(equals(item.photo_digest for item in items))
-    alike = looking_alike(items)
-    named = equals(family(item.name, dataset.settings.group) for item in items)
-
-    def across(groups: list[list[int]]) -> Iterator[list[Entry]]:
-        members = ([items[place] for place in group] for group in groups if group[1:])
-        return (group for group in members if len({placed[item] for item in group}) > 1)
-
-    def describe(group: list[Entry]) -> str:
-        sides = defaultdict(list)
-        for item in group:
-            sides[placed[item]].append(item.name)
-        return "; ".join(f"{split}: {some(names, 3)}" for split, names in sides.items())
-
-    findings.warn(
-        "These photos are duplicates in different splits, which flatters the scores.",
-        map(describe, across(connect(len(items), same))),
-    )
-    findings.warn(
-        "These photos are near-duplicates, or of one group, in different splits, which flatters "
-        "the scores.",
-        (
-            describe(group)
-            for group in across(connect(len(items), chain(same, alike, named)))
-            if len({item.photo_digest for item in group}) > 1
-        ),
-    )
 
 
 _IN_USE = ("train", "val")

@@ -3,9 +3,10 @@
 import hashlib
 import pickle
 import threading
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ import numpy as np
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size
 from segment.core.images import UPRIGHT, open_image, orientation, stored_pixels, turn
-from segment.data.audit.copies import fingerprints
+from segment.data.audit.copies import thumbnail
 from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.layouts import Pair
 from segment.data.remembered import remembered, stamp
@@ -32,8 +33,7 @@ _one_large_photo_at_a_time = threading.Lock()
 class Facts(NamedTuple):
     size: Size
     photo_digest: str
-    fingerprint: str
-    posed_fingerprint: str
+    thumbnail: bytes
     peak: float | None
     """The brightest level, in a photo of more than 8 bits."""
     orientation: int
@@ -51,7 +51,15 @@ class Facts(NamedTuple):
     def from_json(cls, stored: list[Any]) -> Self:
         raw = cls(*stored)
         shades = tuple(_shade(*colour, alpha, entry) for colour, alpha, entry in raw.shades)
-        return raw._replace(size=(raw.size[0], raw.size[1]), shades=shades, counts=(*raw.counts,))
+        return raw._replace(
+            size=(raw.size[0], raw.size[1]),
+            thumbnail=b64decode(raw.thumbnail),
+            shades=shades,
+            counts=(*raw.counts,),
+        )
+
+    def to_json(self) -> list[Any]:
+        return [b64encode(fact).decode() if isinstance(fact, bytes) else fact for fact in self]
 
 
 def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserError]:
@@ -59,7 +67,9 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
         reader = pair.read and hashlib.sha256(pickle.dumps(pair.read)).digest()
         return stamp(pair.photo), stamp(pair.mask), reader, _code_stamp(pair.read), settings.exif
 
-    work = partial(_facts, exif=settings.exif)
+    def work(pair: Pair) -> list[Any]:
+        return _facts(pair, settings.exif).to_json()
+
     with map_for([pair.photo for pair in pairs]) as map_jobs:
         title = "Checking the data"
         for result in remembered(work, pairs, key, map_jobs, root=settings.root, title=title):
@@ -91,7 +101,7 @@ def _facts(pair: Pair, exif: bool) -> Facts:
         pixels = turn(pixels, tag)
         peak = None if pixels.dtype == np.uint8 else float(pixels.max())
         size = pixels.shape[:2]
-        facts = Facts(size, _digest(size, pixels)[:12], *fingerprints(pixels), peak, tag, doubt)
+        facts = Facts(size, _digest(size, pixels)[:12], thumbnail(pixels), peak, tag, doubt)
         if mask is None:
             return facts
         return facts._replace(

@@ -1,16 +1,14 @@
-"""The automatic split: seeded, with rare classes on both sides and copies on one."""
+"""The automatic split: seeded, with rare classes on both sides and each group on one."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import chain
 
 from segment.core.errors import require
 from segment.core.labels import VOID
-from segment.data.audit.copies import connect, equals, family
-from segment.data.dataset import Entry, looking_alike
-from segment.data.findings import Findings
+from segment.data.dataset import Entry
 from segment.data.settings import Settings
+from segment.data.splits.groups import Groups
 
 type Group = list[Entry]
 
@@ -19,22 +17,22 @@ _TRAIN, _VAL = 0, 1
 
 def split_items(
     items: Sequence[Entry],
+    relations: Groups,
     settings: Settings,
-    findings: Findings,
     trained: Collection[str] = (),
     validated: Collection[str] = (),
 ) -> tuple[list[Entry], list[Entry]]:
     """Train and val. The names that an earlier model `trained` or `validated` on stay put."""
-    groups = _groups(items, settings, findings)
-    barred = {place for place, group in enumerate(groups) if _holds(group, trained)}
+    wanted = min(max(1, round(settings.val_ratio * len(items))), len(items) - 1)
+    room: list[float] = [len(items) - wanted, wanted]
     if settings.folds:
-        sides = _deal(groups, [len(items) / settings.folds] * settings.folds, {})
-    else:
-        wanted = min(max(1, round(settings.val_ratio * len(items))), len(items) - 1)
-        kept = {place: _VAL for place, group in enumerate(groups) if _holds(group, validated)}
-        if len(kept) == len(groups) or sum(len(groups[place]) for place in kept) > 2 * wanted:
-            kept = {}  # they were split in another way, or are not what is asked for now
-        sides = _deal(groups, [len(items) - wanted, wanted], kept | dict.fromkeys(barred, _TRAIN))
+        room = [len(items) / settings.folds] * settings.folds
+    groups = _groups(items, relations, room, settings.split_seed, trained)
+    barred = {place for place, group in enumerate(groups) if _holds(group, trained)}
+    kept = {place: _VAL for place, group in enumerate(groups) if _holds(group, validated)}
+    if len(kept) == len(groups) or sum(len(groups[place]) for place in kept) > 2 * wanted:
+        kept = {}  # they were split in another way, or are not what is asked for now
+    sides = _deal(groups, room, {} if settings.folds else kept | dict.fromkeys(barred, _TRAIN))
     chosen = settings.fold if settings.folds else _VAL
     val = {
         item.name
@@ -49,30 +47,29 @@ def _holds(group: Group, names: Collection[str]) -> bool:
     return any(item.name in names for item in group)
 
 
-def _groups(items: Sequence[Entry], settings: Settings, findings: Findings) -> list[Group]:
-    """What must stay together, in an order that only the seed and the photos decide."""
-    parts = settings.folds or 2
-    named = list(equals(family(item.name, settings.group) for item in items))
-    same = list(equals(item.photo_digest for item in items))
-    alike = looking_alike(items)
-    places = connect(len(items), chain(named, same, alike))
-    # A fixed camera makes most photos look alike, and they still have to be split.
-    if len(places) < parts or max(map(len, places)) > max(10, len(items) / 2):
-        places = connect(len(items), named + same)
-        places = places if len(places) >= parts else connect(len(items), named)
+def _groups(
+    items: Sequence[Entry],
+    relations: Groups,
+    room: Sequence[float],
+    seed: int,
+    trained: Collection[str],
+) -> list[Group]:
+    """As coarse as still leaves one for each side, in an order that the seed and photos decide."""
+    for piece, cut in ((min(room), False), (min(room), True), (1, True)):
+        groups = relations.of(items, piece, cut=cut)
+        if len(groups) >= len(room) and not all(_holds(group, trained) for group in groups):
+            break
     require(
-        len(places) >= parts,
-        f"{len(items)} pairs in {len(places)} groups cannot be split in {parts}. "
+        len(groups) >= len(room),
+        f"{len(items)} pairs in {len(groups)} groups of copies cannot be split in {len(room)}. "
         "Add photos, or change data.group or data.folds.",
     )
-    if settings.group and not any(family(item.name, settings.group)[0] for item in items):
-        findings.error(f"data.group={settings.group} is found in no name, such as {items[0].name}.")
 
     def lot(group: Group) -> bytes:
         first = min(item.photo_digest for item in group)
-        return hashlib.sha256(f"{settings.split_seed} {first}".encode()).digest()
+        return hashlib.sha256(f"{seed} {first}".encode()).digest()
 
-    return sorted(([items[place] for place in group] for group in places), key=lot)
+    return sorted(groups, key=lot)
 
 
 def _deal(groups: list[Group], room: list[float], fixed: dict[int, int]) -> dict[int, int]:
@@ -99,4 +96,9 @@ def _deal(groups: list[Group], room: list[float], fixed: dict[int, int]) -> dict
     for place in sorted(range(len(groups)), key=lambda place: -len(groups[place])):
         if place not in sides:
             put(place, room.index(max(room)))
+    # Where each group has a class of its own, the first side has taken them all.
+    for side in set(range(len(room))) - set(sides.values()):
+        shared = [p for p in sides if p not in fixed and [*sides.values()].count(sides[p]) > 1]
+        if shared:
+            sides[shared[-1]] = side
     return sides
