@@ -8,6 +8,7 @@ defaults:
   - loss: ce_dice
   - augment: default
   - precision: auto
+  - logger: tensorboard
   - experiment: null
   - sweep: null
 
@@ -17,10 +18,12 @@ seed: 0 # of the weights, the order and the augmentation, but not of the split
 init_from: null # a checkpoint or run folder to start from, also with other classes
 resume: null # a run folder to continue
 trust: false # lets resume run code from outside segment
-monitor: miou # what best.ckpt is best at: miou or loss
+monitor: miou # what best.ckpt is best at: loss, mean_dice, iou_CLASS or any other logged score
+monitor_mode: auto # min or max; auto is min for a name with loss in it
 patience: null # stop after this many validations with no new best
 validate_every: auto # epochs between validations
 compile: false # use torch.compile, which pays only in long runs
+callbacks: null # more of Lightning's, as in +callbacks.NAME={_target_:module.Class}
 
 features: # the cache of a frozen encoder
   views: auto # augmented views of each image; auto fits them to minutes, or else takes 4
@@ -34,7 +37,7 @@ model:
     zoom: [1.15, 4.0] # data.zoom=auto lies in this range: higher for finer masks
     detail: 0.75 # the mIoU that the masks must keep at that zoom
     batch_size: 8 # what data.batch_size=auto is
-    lr: 1e-3 # the default of optimizer.lr
+    lr: 0.001 # the default of optimizer.lr
     backbone_lr_scale: 1.0 # the default of optimizer.backbone_lr_scale
     class_weights: null # of the cross-entropy in loss=ce_dice
     loss_stride: 2 # the loss is taken on every n-th pixel of each side

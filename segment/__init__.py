@@ -1,17 +1,50 @@
 """Semantic segmentation: `fit` trains, `load` gives a predictor, `runs` tabulates a sweep.
 
-Each imports what it needs when called, so that commands start quickly and ONNX needs no torch.
+`SegmentationModule`, `SegmentationDataModule` and the callbacks are for a Trainer of your own.
+Each imports what it needs when used, so that commands start quickly and ONNX needs no torch.
 """
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # quoted below, or `inspect.signature` would look for them
     from pandas import DataFrame
 
+    from segment.data.loading.datamodule import SegmentationDataModule
     from segment.inference.predictor import Predictor
+    from segment.training.checkpoints import SaveOnSignal
+    from segment.training.feature_cache import FeatureCache
+    from segment.training.module import SegmentationModule
+    from segment.training.time_budget import TimeBudget
 
-__all__ = ["fit", "load", "runs"]
+__all__ = [
+    "FeatureCache",
+    "SaveOnSignal",
+    "SegmentationDataModule",
+    "SegmentationModule",
+    "TimeBudget",
+    "fit",
+    "load",
+    "runs",
+]
+_HOMES = {
+    "FeatureCache": "training.feature_cache",
+    "SaveOnSignal": "training.checkpoints",
+    "SegmentationDataModule": "data.loading.datamodule",
+    "SegmentationModule": "training.module",
+    "TimeBudget": "training.time_budget",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'segment' has no attribute {name!r}")
+    return getattr(import_module(f"segment.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:

@@ -8,3 +8,4 @@ shear: 0 # degrees, either way
 horizontal_flip: 0.0 # its probability
 vertical_flip: 0.0 # its probability
 colour: 0.0 # the most by which brightness and contrast change
+transforms: [] # more of albumentations', as in [{_target_:albumentations.Blur,p:0.5}]

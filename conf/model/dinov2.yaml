@@ -7,5 +7,5 @@ unfrozen: 0 # how many of the last blocks learn
 recipe:
   side: 364
   zoom: [1.0, 2.0]
-  lr: 3e-3
+  lr: 0.003
   loss_stride: 3.5 # the head's own resolution

@@ -5,5 +5,5 @@ aux_weight: 0 # 0.4 trains the auxiliary head as torchvision's own recipe does
 recipe:
   minutes: 20
   zoom: [1.3, 3.0]
-  lr: 1e-3
+  lr: 0.001
   backbone_lr_scale: 0.3

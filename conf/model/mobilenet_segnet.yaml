@@ -5,4 +5,4 @@ recipe:
   side: 96
   zoom: [1.0, 4.0]
   detail: 0.55 # it sees little context, and zooming in takes more of that away
-  lr: 4e-3
+  lr: 0.004

@@ -4,6 +4,6 @@ encoder: mobilenetv3_large_100.ra_in1k # a timm model's name
 weights: DEFAULT # the encoder's own, from the Hugging Face hub
 width: 64 # the channels of the feature pyramid
 recipe:
-  lr: 2e-3
+  lr: 0.002
   class_weights: auto # a short run otherwise ends before the rare classes appear
   loss_stride: 4

@@ -14,10 +14,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from segment.cli.arguments import Arguments
 from segment.cli.mistakes import exit_on_mistake, explained
-from segment.cli.outside_code import outside_code
 from segment.cli.overrides import key_of, quote
 from segment.core.configs import dotted
 from segment.core.installation import CONF
+from segment.core.presets import outside_code
 from segment.core.process import exit_quickly, show_log, tune_process
 
 

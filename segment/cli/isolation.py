@@ -6,7 +6,7 @@ from typing import Any
 from segment.cli import training_config
 from segment.cli.mistakes import exit_on_mistake
 from segment.cli.training import train_config
-from segment.core.children import child_context, end_with_parent
+from segment.core.children import child_context, end_with_parent, preload_in_children
 from segment.core.errors import UserError
 from segment.core.process import show_log
 from segment.core.progress import waiting
@@ -20,7 +20,8 @@ def run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:
     except UserError as mistake:
         print(f"Error: {mistake}", file=sys.stderr)
         return str(mistake)
-    context = child_context("segment.training.run")  # torch is imported once a sweep
+    preload_in_children("segment.training.run")  # torch is imported once a sweep
+    context = child_context()
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_run_here, args=(config, facts, sender))
     with passed_to_children() as stop_request:

@@ -35,7 +35,7 @@ def sweep(arguments: Arguments) -> None:
 def trial(trials: Sweep, invocation: Invocation) -> float:
     """Skip, resume or run one trial, and give its mIoU. A failure is noted and scores 0."""
     config, facts = training_config.new_config(invocation), about(invocation)
-    folder = trials.begin(invocation, config | {"output": None}, _starts_from(config))
+    folder = trials.begin(invocation, training_config.identity(config), _starts_from(config))
     begun = has_checkpoint(folder)
     config |= {"output": str(folder), "resume": str(folder) if begun else None}
     cause = run_apart(config, facts)

@@ -7,10 +7,11 @@ from typing import Any
 
 from segment.cli import training_config
 from segment.cli.command import Invocation
-from segment.cli.outside_code import outside_code
 from segment.cli.overrides import key_of
+from segment.core.children import preload_in_children
 from segment.core.errors import UserError
 from segment.core.files import read_json
+from segment.core.presets import outside_code
 from segment.core.process import tune_process
 from segment.core.progress import waiting
 from segment.training.record import require_no_run
@@ -30,10 +31,11 @@ def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
     if config["output"] and not config["resume"]:
         require_no_run(Path(config["output"]).expanduser())
     tune_process()  # also for a sweep's trial and a notebook
+    preload_in_children("segment.data.loading.datasets")
 
     with waiting("Starting"):
         from segment.reports.evaluation import summary
-        from segment.training.job import OtherNetwork
+        from segment.training.run import OtherNetwork
         from segment.training.run import run as run_training
 
     try:

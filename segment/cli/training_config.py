@@ -9,10 +9,11 @@ from typing import Any
 import yaml
 
 from segment.cli.command import Invocation
-from segment.cli.outside_code import outside_code
 from segment.cli.overrides import as_typed, key_of
 from segment.core.errors import UserError, require, require_choice, require_number
-from segment.core.installation import CONF
+from segment.core.installation import CONF, require_extra
+from segment.core.presets import outside_code, preset
+from segment.data.loading.keys import LOADER_KEYS, check_loader_keys
 
 # What a resumed run may change, since it does not alter what is learnt from what.
 RESUME_KEYS = [
@@ -20,6 +21,7 @@ RESUME_KEYS = [
     "trust",
     "compile",
     "precision",
+    "logger",
     "data.root",
     "data.workers",
     "data.cache_gb",
@@ -44,6 +46,7 @@ TRAINER_KEYS_TAKEN = {
 
 def new_config(invocation: Invocation) -> dict[str, Any]:
     config = deepcopy(invocation.config)
+    config.setdefault("logger", None)  # under ~logger
     lengths = [key for key in ("epochs", "minutes") if config[key] is not None]
     if len(lengths) == 2:
         replaced = [key for key in lengths if not invocation.typed(key)]
@@ -71,6 +74,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
+    config = _later_keys() | config
     outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,
@@ -80,7 +84,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
     for override in invocation.overrides:
         key = key_of(override)
         require(
-            key in RESUME_KEYS or key.startswith("trainer."),
+            key in RESUME_KEYS or key.startswith(("trainer.", "logger.")),
             f"{key}= cannot change in a resumed run; only {', '.join(RESUME_KEYS[2:])} can. "
             f"For a new run from these weights, use init_from={folder}.",
         )
@@ -88,14 +92,28 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         if name:
             config[group] = invocation.layered(group, config[group])
         else:
-            config[key] = invocation.value(key)
+            config[key] = invocation.config.get(key)
     return config | {"output": str(folder), "resume": str(folder)}
+
+
+def identity(config: dict[str, Any]) -> dict[str, Any]:
+    """What a sweep knows a trial by. A later release's keys count only where they are set."""
+    unset = {key for key, default in _later_keys().items() if config.get(key) == default}
+    augment = {k: v for k, v in config["augment"].items() if k != "transforms" or v}
+    return {k: v for k, v in config.items() if k not in unset} | {
+        "augment": augment,
+        "output": None,
+    }
+
+
+def _later_keys() -> dict[str, Any]:
+    """What the config of a run from 0.2.0 lacks."""
+    return {"monitor_mode": "auto", "callbacks": None, "logger": preset("logger", "tensorboard")}
 
 
 def check(config: Mapping[str, Any]) -> None:
     data, trainer = config["data"], config["trainer"]
     counts = {key: config[key] for key in ("epochs", "patience", "validate_every")} | {
-        "data.batch_size": data["batch_size"],
         "features.views": config["features"]["views"],
         "trainer.accumulate_grad_batches": trainer["accumulate_grad_batches"],
     }
@@ -104,23 +122,21 @@ def check(config: Mapping[str, Any]) -> None:
             require_number(key, value, 1, whole=True)
     if config["minutes"] is not None:
         require_number("minutes", config["minutes"], 0.001)
-    if data["workers"] != "auto":
-        require_number("data.workers", data["workers"], 0, whole=True)
-    if data["zoom"] != "auto":
-        require_number("data.zoom", data["zoom"], 0.1)
-    if data["size"] != "auto":
-        is_pair = isinstance(data["size"], list) and len(data["size"]) == 2
-        require(is_pair, f"data.size={data['size']} is not valid: give [height,width] or auto.")
-        for side in data["size"]:
-            require_number("a side of data.size", side, 8, whole=True)
+    check_loader_keys(*(data[key] for key in LOADER_KEYS))
     require_number("model.recipe.loss_stride", config["model"]["recipe"]["loss_stride"], 1)
     require_number("seed", config["seed"], 0, whole=True)
-    require_number("data.cache_gb", data["cache_gb"], 0)
     require_number("features.disk_gb", config["features"]["disk_gb"], 0)
     for key in config["optimizer"].keys() & {"lr", "backbone_lr_scale", "weight_decay"}:
         require_number(f"optimizer.{key}", config["optimizer"][key], 0)
-    require_choice("monitor", config["monitor"], ["miou", "loss"])
-    require_choice("data.resize", data["resize"], ["scale", "stretch", "native"])
+    require_choice("monitor_mode", config["monitor_mode"], ["auto", "min", "max"])
+    logger = trainer.get("logger", config["logger"])
+    require(
+        not logger or (isinstance(logger, dict) and "_target_" in logger),
+        "A logger is given as in logger=csv, or with a _target_.",
+    )
+    for extra in ("mlflow", "wandb"):
+        if logger and logger["_target_"] == preset("logger", extra)["_target_"]:
+            require_extra(extra, extra, f"logger={extra}")
     require(trainer["limit_val_batches"] != 0, "best.ckpt needs trainer.limit_val_batches above 0.")
     for key in trainer.keys() & TRAINER_KEYS_TAKEN.keys():
         raise UserError(f"Use {TRAINER_KEYS_TAKEN[key]}= in place of trainer.{key}=.")

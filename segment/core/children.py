@@ -7,13 +7,14 @@ from threading import Thread
 from typing import Any
 
 
-def child_context(module: str) -> Any:
-    """For processes that run `module`. On Linux a fork server imports it once for them all."""
-    if sys.platform != "linux":
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["segment.core.forkserver", module])
-    return context
+def child_context() -> Any:
+    return multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+
+
+def preload_in_children(module: str) -> None:
+    """Have the fork server import `module` once for all. It holds for the whole process."""
+    if sys.platform == "linux":
+        multiprocessing.set_forkserver_preload(["segment.core.forkserver", module])
 
 
 def end_with_parent() -> None:

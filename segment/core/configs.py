@@ -17,6 +17,15 @@ def dotted(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
+def resolve(name: str) -> Any:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import {name}: {error}. Install it, or put its folder on PYTHONPATH."
+        ) from error
+
+
 def build(spec: Mapping[str, Any], *args: Any, **extra: Any) -> Any:
     """Call the function or class that `spec` names, with its other keys as arguments.
 
@@ -24,12 +33,7 @@ def build(spec: Mapping[str, Any], *args: Any, **extra: Any) -> Any:
     """
     arguments = {**spec, **extra}
     name = arguments.pop("_target_")
-    try:
-        target = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"Cannot import {name}: {error}. Install it, or put its folder on PYTHONPATH."
-        ) from error
+    target = resolve(name)
     # Annotations may name what their module imports only for type checkers.
     takes = signature(target, annotation_format=Format.FORWARDREF)
     try:

@@ -1,7 +1,9 @@
 """What an installed copy has: the folders that ship with it, and its extras."""
 
+import platform
 import shlex
-from importlib.metadata import requires
+from functools import cache
+from importlib.metadata import requires, version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,3 +21,9 @@ def require_extra(extra: str, module: str, user: str) -> None:
         listed = (line.partition(";") for line in requires("segment") or ())
         packages = [package.strip() for package, _, marker in listed if f"'{extra}'" in marker]
         raise UserError(f"{user} needs the {extra} extra: pip install {shlex.join(packages)}")
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = ("segment", "torch", "torchvision", "timm", "lightning", "albumentations")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}

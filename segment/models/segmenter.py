@@ -1,13 +1,15 @@
 """The contract between a network and everything that uses one.
 
 A network is a plain `nn.Module`, built with `num_classes=`, from normalised NCHW images to logits
-at any resolution. It may also have `mean` and `std` (ImageNet's otherwise), `multiple` (what its
-input sides should divide by), `backbone` (what `model.weights` fills), `training_arguments` (those
-that may differ from the run of `init_from`), and the methods below.
+at any resolution, or to torchvision's dict with `out` and `aux`. It may also have `mean` and `std`
+(ImageNet's otherwise), `multiple` (what its input sides should divide by), `backbone` (what
+`model.weights` fills), `training_arguments` (those that may differ from the run of `init_from`),
+and the methods below.
 """
 
 import sys
 import traceback
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Protocol, Self, runtime_checkable
 
@@ -19,6 +21,8 @@ from segment.models.depthwise import speed_up_depthwise
 from segment.models.folding import fold_batch_norms
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+AUX_WEIGHT = 0.4
+"""Of the loss of a dict's `aux`, as in torchvision's recipe, where the network has no say."""
 
 type WeightedLogits = list[tuple[float, Tensor]]
 
@@ -65,7 +69,8 @@ class Segmenter(nn.Module):
         return ((images.flatten(2).float() - mean) / std).view(images.shape).permute(0, 3, 1, 2)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(self.normalise(images))
+        output = self.network(self.normalise(images))
+        return output["out"] if isinstance(output, Mapping) else output
 
     def encode(self, images: Tensor) -> Tensor:
         assert isinstance(self.network, HasFrozenEncoder)
@@ -77,7 +82,13 @@ class Segmenter(nn.Module):
             return [(1.0, self.network.decode(features, self.normalise(images)))]
         if self.training and isinstance(self.network, HasAuxiliaryLogits):
             return self.network.training_logits(self.normalise(images))
-        return [(1.0, self(images))]
+        output = self.network(self.normalise(images))
+        if not isinstance(output, Mapping):
+            return [(1.0, output)]
+        weights = {"out": 1.0}
+        if self.training and "aux" in output:
+            weights["aux"] = getattr(self.network, "aux_weight", AUX_WEIGHT)
+        return [(weight, output[name]) for name, weight in weights.items()]
 
     @torch.no_grad()
     def for_inference(self) -> Self:

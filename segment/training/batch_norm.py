@@ -14,7 +14,8 @@ from lightning.pytorch import Trainer
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset
 
-from segment.data.loading.workers import TrainingExamples
+from segment.data.loading.datasets import TrainingWindows
+from segment.training.schedules import is_last_epoch
 
 FEWEST_IMAGES, MOST_IMAGES = 16, 256
 SHARE = 0.2
@@ -39,16 +40,12 @@ def calibration_batches(trainer: Trainer) -> Iterator[Any]:
         return
     samples: Any = loader.dataset
     size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", 0)
-    steps, batches = trainer.global_step, trainer.num_training_batches
-    if (
-        trainer.should_stop
-        or trainer.current_epoch + 1 == trainer.max_epochs
-        or steps == trainer.max_steps
-    ):
-        batches = max(batches, steps * trainer.accumulate_grad_batches)
+    batches = trainer.num_training_batches
+    if is_last_epoch(trainer):
+        batches = max(batches, trainer.global_step * trainer.accumulate_grad_batches)
     count = ceil(np.clip(SHARE * batches * size, FEWEST_IMAGES, MOST_IMAGES) / size) if size else 0
     order = np.resize(np.random.default_rng(0).permutation(len(samples)), count * size).tolist()
-    if isinstance(samples, TrainingExamples):  # whose windows differ by their place
+    if isinstance(samples, TrainingWindows):  # whose windows differ by their place
         order = [(0, place, index) for place, index in enumerate(order)]
     for batch in batched(order, size or 1, strict=True):
         yield loader.collate_fn([samples[key] for key in batch])

@@ -1,4 +1,4 @@
-"""Writing best.ckpt and last.ckpt so that a fault at any moment loses neither."""
+"""Writing checkpoints so that neither a fault nor a signal loses work."""
 
 import io
 import os
@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from segment.core.errors import require
+from segment.core.errors import choices, require
 from segment.core.files import atomic
 from segment.core.model_files import best_checkpoint, last_checkpoint
 from segment.models.checkpoint import read_checkpoint
-from segment.training.clock import Clock
 from segment.training.history import DIVERGED
 from segment.training.module import SCORES_KEY
-from segment.training.signals import Interrupted
+from segment.training.resuming import migrated
+from segment.training.schedules import NEVER, is_last_epoch
+from segment.training.signals import Interrupted, StopRequest
+from segment.training.time_budget import STEPS_BETWEEN_AGREEMENTS, TimeBudget, greatest
 
 LONGEST_GAP = 300.0
 """The most seconds of training between two writes of last.ckpt."""
@@ -25,14 +28,10 @@ SHORTEST_GAP = 15.0
 """Under minutes=, quicker epochs are not each saved: the writing would eat the budget."""
 
 
-def stored_clock(run: Path) -> dict[str, Any]:
-    """The clock's state in a run's last.ckpt; empty if there is none."""
-    last = last_checkpoint(run)
-    return read_checkpoint(last)[0]["callbacks"]["Clock"] if last.exists() else {}
-
-
 class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        tensors = checkpoint["state_dict"].values()
+        require(all(tensor.float().sum().isfinite() for tensor in tensors), DIVERGED)
         content = io.BytesIO()  # torch.save to a file would hide a full disk behind its own error
         torch.save(checkpoint, content)
         with atomic(Path(path)) as scratch, scratch.open("wb") as file:
@@ -40,42 +39,90 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             file.flush()
             os.fsync(file.fileno())
 
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        return migrated(read_checkpoint(path)[0], Path(path).parents[1])
 
-class Checkpoints(Callback):
-    def __init__(self, run: Path, clock: Clock, monitor: str) -> None:
+
+class RunCheckpoints(Checkpoint):
+    """A run folder's best.ckpt and last.ckpt.
+
+    ModelCheckpoint will not do: it forgets its best score when the folder moves, or when
+    best.ckpt is newer than the last.ckpt that a run resumes from.
+    """
+
+    def __init__(self, run: Path, budget: TimeBudget, monitor: str, mode: str) -> None:
         self.best, self.last = best_checkpoint(run), last_checkpoint(run)
-        self.clock, self.monitor = clock, monitor
-        # best.ckpt may be newer than the last.ckpt that a run resumes from, so it holds the score.
-        stored = read_checkpoint(self.best)[0][SCORES_KEY] if self.best.exists() else None
-        self.best_merit = self._merit(stored) if stored else -inf
+        self.budget, self.monitor, self.sign = budget, monitor, 1 if mode == "max" else -1
+        stored = read_checkpoint(self.best)[0][SCORES_KEY] if self.best.exists() else {}
+        self.best_merit = self.sign * stored[monitor] if monitor in stored else None
+        self.finished = False
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"finished": self.finished}
 
     def on_train_start(self, *_: Any) -> None:
-        self._saved = self.clock.seconds
+        self._saved = self.budget.seconds
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        epoch_ends = self.clock.position.batch >= trainer.num_training_batches
-        if not (epoch_ends or trainer.should_stop):
+    def on_train_batch_end(self, trainer: Trainer, _: Any, __: Any, ___: Any, index: int) -> None:
+        if not _ends_epoch(trainer, index):
             self._save_last(trainer, LONGEST_GAP)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        if (merit := self._merit(module.scores)) > self.best_merit:
+        if trainer.sanity_checking:
+            return
+        logged = trainer.callback_metrics
+        require(
+            self.monitor in logged,
+            f"monitor={self.monitor} is not logged. {choices(self.monitor, logged)}",
+        )
+        score = module.scores.setdefault(self.monitor, float(logged[self.monitor]))
+        # A score may be NaN, as that of a class which is neither there nor predicted.
+        [merit] = greatest(trainer, max(-inf, self.sign * score))
+        if self.best_merit is None or merit > max(-inf, self.best_merit):
             self.best_merit = merit
-            self._save(trainer, self.best, weights_only=True)
+            trainer.save_checkpoint(self.best, weights_only=True)
 
     def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
-        self._save_last(trainer, 0 if self.clock.epochs or self.clock.finished else SHORTEST_GAP)
-
-    def _merit(self, scores: dict[str, float]) -> float:
-        return -scores["val_loss"] if self.monitor == "loss" else scores["val_miou"]
+        self.finished = is_last_epoch(trainer)
+        self._save_last(trainer, SHORTEST_GAP if self.budget.minutes and not self.finished else 0)
 
     def _save_last(self, trainer: Trainer, gap: float) -> None:
-        if self.clock.interrupted or self.clock.seconds - self._saved >= gap:
-            self._save(trainer, self.last)
-            self._saved = self.clock.seconds
-        if self.clock.interrupted:
+        if self.budget.seconds - self._saved >= gap:
+            trainer.save_checkpoint(self.last, weights_only=False)
+            self._saved = self.budget.seconds
+
+
+class SaveOnSignal(Checkpoint):
+    """On Ctrl-C or SIGTERM, ends the step, saves to `path` and raises `Interrupted`.
+
+    A second Ctrl-C stops at once. The handlers are ours only while training runs.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def on_train_start(self, *_: Any) -> None:
+        self._request = StopRequest()
+        self._request.listen()  # Lightning puts the earlier handlers back
+
+    def on_train_batch_end(self, trainer: Trainer, _: Any, __: Any, ___: Any, index: int) -> None:
+        if not _ends_epoch(trainer, index):
+            if trainer.world_size == 1 or (index + 1) % STEPS_BETWEEN_AGREEMENTS == 0:
+                self._stop_if_asked(trainer)
+        elif not is_last_epoch(trainer) and self._asked(trainer):
+            trainer.check_val_every_n_epoch = NEVER  # a cluster waits only so long
+
+    def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
+        self._stop_if_asked(trainer)
+
+    def _asked(self, trainer: Trainer) -> bool:
+        return any(greatest(trainer, self._request.made))
+
+    def _stop_if_asked(self, trainer: Trainer) -> None:
+        if self._asked(trainer):
+            trainer.save_checkpoint(self.path, weights_only=False)
             raise Interrupted
 
-    def _save(self, trainer: Trainer, path: Path, weights_only: bool = False) -> None:
-        tensors = trainer.lightning_module.state_dict().values()
-        require(all(tensor.float().sum().isfinite() for tensor in tensors), DIVERGED)
-        trainer.save_checkpoint(path, weights_only=weights_only)
+
+def _ends_epoch(trainer: Trainer, batch_index: int) -> bool:
+    return trainer.should_stop or batch_index + 1 >= trainer.num_training_batches

@@ -1,4 +1,4 @@
-"""The record of a run as it goes: a progress bar, logs/metrics.csv and TensorBoard."""
+"""The record of a run as it goes: a progress bar, lines in the log, and logs/metrics.csv."""
 
 import logging
 from contextlib import ExitStack
@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, Trainer
 from segment.core.errors import require
 from segment.core.progress import progress, ticking
 from segment.core.tables import write_csv
-from segment.training.clock import Clock
+from segment.training.time_budget import TimeBudget
 
 log = logging.getLogger(__name__)
 
@@ -30,41 +30,48 @@ SECONDS_OF_SILENCE = 30
 class History(Callback):
     """Its rows travel in the checkpoint, so a resumed run's log has no gap and no step twice."""
 
-    def __init__(self, file: Path, clock: Clock, show_bar: bool) -> None:
-        self.file, self.clock, self.show_bar = file, clock, show_bar
+    def __init__(self, file: Path, budget: TimeBudget, show_bar: bool) -> None:
+        self.file, self.budget, self.show_bar = file, budget, show_bar
         self.rows: list[dict[str, Any]] = []
+        self.batches = 0
         self._losses: list[torch.Tensor] = []
-        self._loss = self._row_progress = 0.0
+        self._loss = self._row_progress = self._progress = self._epochs = 0.0
         self._bar: Any = None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
+        return {"rows": self.rows, "batches": self.batches}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.rows = state_dict["rows"]
+        self.rows, self.batches = state_dict["rows"], state_dict["batches"]
 
     def on_train_start(self, trainer: Trainer, *_: Any) -> None:
         shown = self.show_bar and trainer.is_global_zero
+        self._move_to(trainer, trainer.current_epoch)
         self._bar = progress(
             None,
             "Training",
             total=1,
-            initial=min(1, self.clock.progress),
+            initial=self._progress,
             bar_format="{desc} {percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}",
             **({} if shown else {"disable": True}),
         )
         self._showing = ExitStack()
         self._showing.enter_context(ticking(self._bar))
-        self._said = self.clock.seconds
+        self._said = self.budget.seconds
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:
-        self._losses.append(outputs["shown"])
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._lr = trainer.optimizers[0].param_groups[0]["lr"]
+
+    def on_train_batch_end(self, trainer: Trainer, _: Any, __: Any, ___: Any, index: int) -> None:
+        self.batches += 1
+        self._move_to(trainer, trainer.current_epoch + (index + 1) / trainer.num_training_batches)
+        self._losses.append(trainer.callback_metrics["train_loss_step"])
         if len(self._losses) >= STEPS_A_ROW:
             self._read_loss()
-            if self.clock.progress - self._row_progress >= 1 / MOST_ROWS:
+            if self._progress - self._row_progress >= 1 / MOST_ROWS:
                 self._add_row(trainer)
-        self._bar.update(min(1, self.clock.progress) - self._bar.n)
-        silent = self.clock.seconds - self._said > SECONDS_OF_SILENCE
+        self._bar.update(self._progress - self._bar.n)
+        silent = self.budget.seconds - self._said > SECONDS_OF_SILENCE
         if self._bar.disable and silent and not trainer.should_stop:
             self._read_loss()
             self._say(trainer)
@@ -72,13 +79,17 @@ class History(Callback):
     def on_validation_batch_start(
         self, trainer: Trainer, module: Any, batch: Any, index: int, *_: Any
     ) -> None:
-        place = f"{index + 1}/{trainer.num_val_batches[0]}"
-        self._bar.set_description_str(f"Validating {place}, training at", refresh=False)
+        if not trainer.sanity_checking:
+            place = f"{index + 1}/{trainer.num_val_batches[0]}"
+            self._bar.set_description_str(f"Validating {place}, training at", refresh=False)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if trainer.sanity_checking:
+            return
         self._bar.set_description_str("Training", refresh=False)
         self._read_loss()
-        self._add_row(trainer, **module.scores)
+        trainer.callback_metrics["train_loss"] = torch.tensor(self._loss)  # the epoch's comes later
+        self._add_row(trainer, **{key: module.scores[key] for key in ("val_loss", "val_miou")})
         self._say(
             trainer, "  validation loss {val_loss:.3f}  mIoU {val_miou:.4f}".format(**module.scores)
         )
@@ -91,11 +102,15 @@ class History(Callback):
     def on_exception(self, *_: Any) -> None:
         self.on_train_end()
 
+    def _move_to(self, trainer: Trainer, epochs: float) -> None:
+        share = self.budget.progress if self.budget.minutes else epochs / (trainer.max_epochs or 1)
+        self._epochs, self._progress = epochs, min(1, share)
+
     def _say(self, trainer: Trainer, scores: str = "") -> None:
-        clock, self._said = self.clock, self.clock.seconds
+        self._said = self.budget.seconds
         if trainer.is_global_zero:
-            place = f"{min(1, clock.progress):4.0%}  epoch {clock.epochs_done(trainer):5.1f}"
-            log.info("%s  %4.0f s  loss %.3f%s", place, clock.seconds, self._loss, scores)
+            place = f"{self._progress:4.0%}  epoch {self._epochs:5.1f}"
+            log.info("%s  %4.0f s  loss %.3f%s", place, self._said, self._loss, scores)
 
     def _read_loss(self) -> None:
         if self._losses:
@@ -107,18 +122,20 @@ class History(Callback):
 
     def _add_row(self, trainer: Trainer, **scores: float) -> None:
         row = {
-            "epoch": round(self.clock.epochs_done(trainer), 3),
-            "step": self.clock.steps,
-            "seconds": round(self.clock.seconds, 2),
-            "lr": trainer.optimizers[0].param_groups[0]["lr"],
+            "epoch": round(self._epochs, 3),
+            "step": self.batches,
+            "seconds": round(self.budget.seconds, 2),
+            "lr": self._lr,
             "train_loss": self._loss,
             **scores,
         }
         if self.rows and self.rows[-1]["step"] == row["step"]:
             self.rows.pop()
         self.rows.append(row)
-        self._row_progress = self.clock.progress
+        self._row_progress = self._progress
         if trainer.is_global_zero:
             write_csv(self.file, [{key: row.get(key) for key in COLUMNS} for row in self.rows])
             for logger in trainer.loggers:
-                logger.log_metrics({k: v for k, v in row.items() if k != "step"}, self.clock.steps)
+                logger.log_metrics(
+                    {key: row[key] for key in ("seconds", "lr")}, trainer.global_step
+                )

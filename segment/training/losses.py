@@ -19,20 +19,25 @@ from segment.core.labels import VOID
 class CombinedLoss(nn.Module):
     """The weighted sum of the terms in a `loss` config. `pixels` counts each class in training."""
 
-    def __init__(self, terms: Mapping[str, Mapping[str, Any]], pixels: np.ndarray) -> None:
+    def __init__(self, terms: Mapping[str, Any], pixels: np.ndarray) -> None:
+        """A term is its keys, or a module."""
         super().__init__()
-        self.terms, self.weights = nn.ModuleList(), []
+        self.specs, self.weights = [], []
         for name, term in terms.items():
-            spec = dict(term)
-            weight = spec.pop("weight", 1.0)
+            spec = term if isinstance(term, nn.Module) else dict(term)
+            weight = spec.pop("weight", 1.0) if isinstance(spec, dict) else 1.0
             require_number(f"loss.{name}.weight", weight, 0)
-            if spec.get("class_weights") is not None:
-                spec["class_weights"] = _class_weights(spec["class_weights"], pixels)
             if weight:
-                self.terms.append(build(spec))
+                self.specs.append(spec)
                 self.weights.append(weight)
         require(self.weights, "At least one term of the loss needs a weight above 0.")
+        self.terms = nn.ModuleList(_term(spec, pixels) for spec in self.specs)
         self.sums_images = all(getattr(term, "per_image", False) for term in self.terms)
+
+    def weigh_classes(self, pixels: np.ndarray) -> None:
+        for index, spec in enumerate(self.specs):
+            if isinstance(spec, dict) and spec.get("class_weights") == "auto":
+                self.terms[index] = _term(spec, pixels)
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         # With few classes, softmax is several times quicker across planes than channels-last.
@@ -91,6 +96,14 @@ class Dice(nn.Module):
 
 def _surprise(log_probabilities: Tensor, target: Tensor) -> Tensor:
     return F.nll_loss(log_probabilities, target, ignore_index=VOID, reduction="none")
+
+
+def _term(spec: dict[str, Any] | nn.Module, pixels: np.ndarray) -> nn.Module:
+    if isinstance(spec, nn.Module):
+        return spec
+    if spec.get("class_weights") is None:
+        return build(spec)
+    return build(spec, class_weights=_class_weights(spec["class_weights"], pixels))
 
 
 def _class_weights(setting: Any, pixels: np.ndarray) -> list[float]:

@@ -2,8 +2,6 @@
 
 import os
 import platform
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -42,15 +40,11 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
     )
 
 
-@cache
-def versions() -> dict[str, str]:
-    packages = ("segment", "torch", "torchvision", "timm", "lightning", "albumentations")
-    return {"python": platform.python_version()} | {name: version(name) for name in packages}
-
-
-def hardware(accelerator: str) -> str:
+def hardware(device: Any) -> str:
     import torch
 
-    if accelerator != "cpu" and torch.cuda.is_available():
-        return torch.cuda.get_device_name()
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type != "cpu":
+        return f"{platform.machine()} {device.type.upper()}"
     return f"{platform.machine()} CPU, {torch.get_num_threads()} of {os.cpu_count()} cores"

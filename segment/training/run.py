@@ -9,23 +9,44 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from segment.core.errors import UserError
-from segment.core.files import read_json, remove_partial_files
+import torch
+
+from segment.core.card import ModelCard
+from segment.core.errors import UserError, require, require_choice
+from segment.core.files import read_json, remove_partial_files, write_text
+from segment.core.installation import versions
+from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.core.outputs import claim
+from segment.data.dataset import Dataset
+from segment.data.loading.datamodule import SegmentationDataModule
+from segment.data.loading.keys import LOADER_KEYS
+from segment.data.loading.mirroring import augmentation_for
+from segment.data.opening import open_dataset, reopen_dataset
 from segment.inference.predictor import load_predictor
+from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, read_checkpoint
+from segment.models.devices import pick_dtype
+from segment.models.segmenter import try_out
+from segment.models.weights import load_earlier
 from segment.reports import evaluation
-from segment.training.checkpoints import stored_clock
-from segment.training.job import Job, first_device, prepare, unchanged_dataset
+from segment.training.module import SegmentationModule, score_names
 from segment.training.record import (
+    CARD_FILE,
     WRITES,
     RunRecord,
     hardware,
     require_no_run,
-    versions,
     write_config,
 )
+from segment.training.resuming import migrated
 from segment.training.signals import Interrupted, handlers_restored
-from segment.training.trainer import check_settings, fit, join_ranks, launched_ranks
+from segment.training.trainer import (
+    check_settings,
+    first_device,
+    fit,
+    join_ranks,
+    launched_ranks,
+    without_tips,
+)
 
 log = logging.getLogger(__name__)
 
@@ -46,56 +67,158 @@ REMEDIES = {
 }
 
 
+class OtherNetwork(UserError):
+    def __init__(self, checkpoint: str, network: dict[str, Any]) -> None:
+        super().__init__(f"init_from={checkpoint} holds another network.")
+        self.network = network
+
+
+@without_tips()
 def run(config: dict[str, Any], about: dict[str, Any]) -> Path | None:
     """Train, or continue where `config["resume"]` says so. Only the first rank gets the folder."""
     ranks = join_ranks(config) if launched_ranks() else None
     if ranks and not ranks.is_global_zero:
-        if job := ranks.broadcast(None):
-            fit(job)
+        if arguments := ranks.broadcast(None):
+            fit(*arguments)
         return None
-    share = ranks.broadcast if ranks else lambda job: job
+    share = ranks.broadcast if ranks else lambda arguments: arguments
     with claim(config["output"], "train", [*WRITES, *evaluation.WRITES]) as folder:
         record = RunRecord(folder)
         if not config["resume"]:
             require_no_run(folder)
             record.content.clear()
         if record.content.get("status") == "finished":
-            unchanged_dataset(config, folder)
+            _unchanged_dataset(config, folder)
             log.info("This run has already finished.")
             share(None)
         else:
-            with handlers_restored(), _recorded(record, about):
+            with handlers_restored(), torch.random.fork_rng([]), _recorded(record, about):
                 _train(config, folder, record, share)
         return folder
 
 
 def _train(
-    config: dict[str, Any], folder: Path, record: RunRecord, share: Callable[[Job], Any]
+    config: dict[str, Any], folder: Path, record: RunRecord, share: Callable[[Any], Any]
 ) -> None:
     start, before = perf_counter(), record.content.get("total_seconds", 0)
     remove_partial_files(folder)
     if not config["resume"]:
         write_config(folder, config)
     check_settings(config)
-    job = prepare(config, folder, record)
+    device = first_device(config["trainer"])
+    module, data = _prepare(config, folder, device)
     write_config(folder, config)  # what a resume changed, now that it has proved good
-    record.update(hardware=hardware(config["trainer"]["accelerator"]))
-    share(job)
-    try:
-        fit(job)
-    finally:
-        shutil.rmtree(job.data.views.scratch, ignore_errors=True)
-    clock = stored_clock(folder)
-    record.update(train_seconds=clock["seconds"], total_seconds=before + perf_counter() - start)
-    job.data.views.memory.entries.clear()
-    predictor = load_predictor(folder, trust=True, device=str(first_device(config["trainer"])))
-    dataset = job.data.views.dataset
-    warnings = _unseen_images(job, clock["steps"] * clock["step_size"])
+    record.update(hardware=hardware(device))
+    if _stored_state(folder).get("RunCheckpoints", {}).get("finished"):
+        share(None)
+    else:
+        share((config, folder, module, data))
+        try:
+            fit(config, folder, module, data)
+        finally:
+            shutil.rmtree(data.scratch, ignore_errors=True)
+    state = _stored_state(folder)
+    seconds = state["TimeBudget"]["seconds"]
+    record.update(train_seconds=seconds, total_seconds=before + perf_counter() - start)
+    data.cache.entries.clear()
+    predictor = load_predictor(folder, trust=True, device=str(device))
+    dataset, warnings = data.dataset, _unseen_images(state, len(data.train_set))
     evaluation.write_evaluation(
         predictor, dataset, dataset.splits["val"], folder, record.content, warnings=warnings
     )
     _say_if_collapsed(read_json(folder / "metrics.json"))
     record.update(status="finished", total_seconds=before + perf_counter() - start)
+
+
+def _prepare(
+    config: dict[str, Any], folder: Path, device: torch.device
+) -> tuple[SegmentationModule, SegmentationDataModule]:
+    """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
+    dtype = pick_dtype(config["precision"], device)
+    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
+    has_weights = last_checkpoint(folder).exists()
+    earlier = config["init_from"] and not has_weights and read_checkpoint(config["init_from"])
+    if has_checkpoint(folder):
+        dataset, card = _unchanged_dataset(config, folder)
+    else:
+        dataset, card = open_dataset(config["data"], earlier=earlier[1] if earlier else None), None
+    loading = {key: config["data"][key] for key in LOADER_KEYS}
+    data = SegmentationDataModule(
+        dataset, **loading, augment=config["augment"], seed=config["seed"]
+    )
+    data.scratch = folder / ".segment" / "decoded"
+    torch.default_generator.manual_seed(config["seed"])
+    monitor = _monitored(config, score_names(dataset.labels))
+    scheduler = config["scheduler"]
+    if config["monitor_mode"] != "auto" and scheduler["_target_"].endswith("ReduceLROnPlateau"):
+        scheduler = {"mode": config["monitor_mode"], **scheduler}
+    module = SegmentationModule(
+        config["model"] | ({"weights": None} if has_weights or earlier else {}),
+        dataset.labels,
+        scheduler=scheduler,
+        monitor=monitor,
+        **{key: config[key] for key in ("optimizer", "loss", "compile")},
+    )
+    module.card, module.provenance = card, {key: config[key] for key in ("precision", "seed")}
+    module.adapt_to(data)
+    assert module.card
+    if earlier:
+        _start_from(module, module.card, *earlier, config["init_from"])
+    preprocessing = module.card.preprocessing
+    if not card:
+        if module.card.network["_target_"] not in BUILT_IN_NETWORKS:
+            try_out(module.model, len(dataset.labels), preprocessing.size, device)
+        write_text(folder / CARD_FILE, module.card.to_json())
+        dataset.write_lists(folder)
+    log.info(
+        "Training on %dx%d windows (resize %s, zoom %g) in batches of %d, in %s on %s.",
+        *preprocessing.size,
+        preprocessing.resize,
+        preprocessing.zoom,
+        data.batch_size,
+        str(dtype).removeprefix("torch."),
+        device.type,
+    )
+    return module, data
+
+
+def _monitored(config: dict[str, Any], scores: list[str]) -> str:
+    """A validation score goes by its name with or without `val_`."""
+    typed = config["monitor"]
+    if f"val_{typed}" in scores:
+        return f"val_{typed}"
+    if not (typed in scores or config["callbacks"] or config["trainer"].get("callbacks")):
+        require_choice("monitor", typed, [*(n.removeprefix("val_") for n in scores), "train_loss"])
+    return typed
+
+
+def _start_from(
+    module: SegmentationModule, own: ModelCard, content: dict[str, Any], card: ModelCard, name: str
+) -> None:
+    free = getattr(module.model.network, "training_arguments", ())
+    shaping = (card.network.keys() | own.network.keys()).difference(free)
+    if any(card.network.get(key) != own.network.get(key) for key in shaping):
+        raise OtherNetwork(name, card.network)
+    load_earlier(module.model, own.labels, model_state(content), card.labels)
+
+
+def _unchanged_dataset(config: dict[str, Any], folder: Path) -> tuple[Dataset, ModelCard]:
+    card = ModelCard.from_json((folder / CARD_FILE).read_text("utf-8"), folder / CARD_FILE)
+    # The layout is the one that the config names, which the user has typed or trusted.
+    settings = card.data["settings"] | {key: config["data"][key] for key in ("root", "layout")}
+    dataset, changes = reopen_dataset(card, settings, trust=True)
+    require(
+        not changes,
+        f"The data has changed since the run in {folder} began. {' '.join(changes)}\n"
+        f"Restore it, or start a new run on the data as it is now with init_from={folder}.",
+    )
+    return dataset, card
+
+
+def _stored_state(folder: Path) -> dict[str, Any]:
+    """Of the callbacks in last.ckpt; empty if there is none."""
+    last = last_checkpoint(folder)
+    return migrated(read_checkpoint(last)[0], folder)["callbacks"] if last.exists() else {}
 
 
 @contextmanager
@@ -127,9 +250,9 @@ def _recorded(record: RunRecord, about: dict[str, Any]) -> Generator[None]:
             file.close()
 
 
-def _unseen_images(job: Job, drawn: int) -> list[str]:
-    data = job.data
-    seen = min(drawn, data.features.windows if data.features else drawn) / len(data.train_items)
+def _unseen_images(state: dict[str, Any], windows: int) -> list[str]:
+    drawn = state["History"]["batches"] * state["ResumeWithChanges"]["step_size"]
+    seen = min(drawn, state["FeatureCache"]["count"] or drawn) / windows
     if seen >= 1:
         return []
     return [

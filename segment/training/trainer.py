@@ -1,47 +1,62 @@
-"""Setting up Lightning's Trainer for a job, on one device or several."""
+"""The `train` command's Trainer and callbacks, on one device or several."""
 
 import logging
 import os
 import re
 import sys
 import warnings
+from collections.abc import Generator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import EarlyStopping
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from timm.layers import convert_sync_batchnorm
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from segment.core.configs import build
+from segment.core.children import preload_in_children
+from segment.core.configs import build, resolve
 from segment.core.errors import UserError, require
 from segment.core.model_files import last_checkpoint
 from segment.core.process import show_log, tune_process
-from segment.models.devices import pick_dtype
-from segment.training.checkpoints import AtomicCheckpointIO, Checkpoints, stored_clock
-from segment.training.clock import Clock
+from segment.data.loading.datamodule import SegmentationDataModule
+from segment.models.devices import pick_device, pick_dtype
+from segment.training.checkpoints import AtomicCheckpointIO, RunCheckpoints, SaveOnSignal
+from segment.training.feature_cache import FeatureCache
 from segment.training.history import History
-from segment.training.job import Job, first_device
-from segment.training.module import optimizer_spec
+from segment.training.loggers import RunLogger
+from segment.training.module import PRECISIONS, SegmentationModule
+from segment.training.resuming import ResumeWithChanges, SeedEachStep
+from segment.training.schedules import NEVER, ValidationSchedule, build_scheduler, mode_of
 from segment.training.signals import Interrupted, passed_to_children
+from segment.training.time_budget import TimeBudget
 
 log = logging.getLogger(__name__)
 
-PRECISIONS = {torch.float32: "32-true", torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
+QUIET_LEVELS = {
+    **dict.fromkeys(("lightning", "lightning.pytorch", "lightning.fabric"), logging.ERROR),
+    "lightning.pytorch.profilers": logging.INFO,
+    "torch.utils.cpp_extension": logging.ERROR,  # CUDA tips, on a CPU
+}
 
-# Lightning's banners and tips speak of settings that are ours to choose. Spawned ranks import
-# this module too, which is why this stands here.
-for _name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-    logging.getLogger(_name).setLevel(logging.ERROR)
-logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # CUDA tips, on a CPU
-logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
-warnings.filterwarnings("ignore", module=r"lightning\.")
-warnings.filterwarnings("ignore", message="Grad strides do not match")
+
+@contextmanager
+def without_tips() -> Generator[None]:
+    """Lightning's banners and tips speak of settings that are the command's to choose."""
+    with ExitStack() as undo, warnings.catch_warnings():
+        for name, level in QUIET_LEVELS.items():
+            logger = logging.getLogger(name)
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
+        warnings.filterwarnings("ignore", module=r"lightning\.")
+        warnings.filterwarnings("ignore", message="Grad strides do not match")
+        yield
 
 
 class SegmentTrainer(Trainer):
@@ -50,6 +65,9 @@ class SegmentTrainer(Trainer):
         vars(self).update(state)
         show_log()
         tune_process()
+        preload_in_children(__name__)
+        self._quiet = without_tips()
+        self._quiet.__enter__()
 
 
 def launched_ranks() -> tuple[int, int] | None:
@@ -58,46 +76,54 @@ def launched_ranks() -> tuple[int, int] | None:
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
         return int(os.environ["WORLD_SIZE"]) // devices, devices
     if SLURMEnvironment.detect() and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        nodes = int(os.environ["SLURM_NNODES"])
-        return nodes, int(os.environ["SLURM_NTASKS"]) // nodes
+        nodes, tasks = int(os.environ["SLURM_NNODES"]), int(os.environ["SLURM_NTASKS"])
+        require(
+            tasks % nodes == 0 and "," not in os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""),
+            "Each node needs as many tasks. Give srun --ntasks-per-node=N in place of --ntasks.",
+        )
+        os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(tasks // nodes))  # Lightning needs it
+        return nodes, tasks // nodes
     return None
+
+
+def first_device(trainer: dict[str, Any]) -> torch.device:
+    """Where the best checkpoint is scored."""
+    device, listed = pick_device(trainer["accelerator"]), trainer["devices"]
+    require(device.index is None, f"To choose that device, give trainer.devices=[{device.index}].")
+    return torch.device(device.type, listed[0]) if isinstance(listed, list) else device
 
 
 def check_settings(config: dict[str, Any]) -> None:
     """Meet the mistakes that only the libraries can find now, not after the data is prepared."""
-    _trainer(config, logger=False)
-    build(config["scheduler"])
+    trainer, group = _trainer(config), "optimizer"
+    spec = {key: value for key, value in config[group].items() if key != "backbone_lr_scale"}
     try:
-        build(optimizer_spec(config["optimizer"]), [torch.zeros(1, requires_grad=True)])
+        optimizer = build(spec, [torch.zeros(1, requires_grad=True)])
+        build_scheduler(optimizer, trainer, config[group := "scheduler"], config["monitor"])
     except (TypeError, ValueError) as error:
-        raise UserError(f"optimizer.* is not valid: {error}") from error
+        raise UserError(f"{group}.* is not valid: {error}") from error
 
 
 def join_ranks(config: dict[str, Any]) -> Any:
-    """The strategy that connects launched ranks, before there is a job for them."""
-    strategy = _trainer(config, logger=False).strategy
+    """The strategy that connects launched ranks, before there is work for them."""
+    strategy = _trainer(config).strategy
     strategy.setup_environment()
     return strategy
 
 
-def fit(job: Job) -> None:
-    if stored_clock(job.folder).get("finished"):
-        return
-    logger = TensorBoardLogger(job.folder / "logs", "", "tensorboard", default_hp_metric=False)
-    trainer = _trainer(job.config, callbacks=_callbacks(job), logger=logger)
-    require(
-        len(job.data.val_items) >= trainer.world_size,
-        f"{trainer.world_size} devices need as many validation images, and there are "
-        f"{len(job.data.val_items)}. Lower trainer.devices.",
-    )
+def fit(
+    config: dict[str, Any], folder: Path, module: SegmentationModule, data: SegmentationDataModule
+) -> None:
+    callbacks = _callbacks(config, folder, module.hparams["monitor"])
+    trainer = _trainer(config, callbacks=callbacks, default_root_dir=folder / "logs")
     if trainer.world_size > 1 and trainer.strategy.root_device.type == "cuda":
         # Lightning's own conversion would drop the activations that timm's norm layers hold.
-        convert_sync_batchnorm(job.module.model)
+        convert_sync_batchnorm(module.model)
 
     def run() -> None:
-        start = last if (last := last_checkpoint(job.folder)).exists() else None
+        start = last if (last := last_checkpoint(folder)).exists() else None
         try:
-            trainer.fit(job.module, datamodule=job.data, ckpt_path=start, weights_only=True)
+            trainer.fit(module, datamodule=data, ckpt_path=start, weights_only=True)
         except MisconfigurationException as error:
             raise UserError(f"trainer.* is not valid: {error}") from error
         except SystemExit as stop:  # what Lightning makes of a second Ctrl-C
@@ -118,20 +144,38 @@ def fit(job: Job) -> None:
             raise
 
 
-def _callbacks(job: Job) -> list[Callback]:
+def _callbacks(config: dict[str, Any], folder: Path, monitor: str) -> list[Callback]:
     """In the order in which they must hear of each event: a checkpoint holds the others' state."""
-    config = job.config
-    clock = Clock(config, build(config["scheduler"]), job.data.position, job.seconds)
-    show_bar = config["trainer"]["enable_progress_bar"]
-    callbacks = [clock, History(job.folder / "logs" / "metrics.csv", clock, show_bar)]
-    if config["patience"]:
-        mode = "min" if config["monitor"] == "loss" else "max"
-        watched = f"val_{config['monitor']}"
+    budget, settings = TimeBudget(config["minutes"]), config["trainer"]
+    mode = mode_of(monitor) if config["monitor_mode"] == "auto" else config["monitor_mode"]
+    logger = settings.get("logger", config["logger"])
+    callbacks: list[Callback] = [RunLogger(logger, folder, config)] if logger else []
+    callbacks += [
+        budget,
+        FeatureCache(**config["features"]),
+        SeedEachStep(config["seed"]),
+        ResumeWithChanges(),
+        History(folder / "logs" / "metrics.csv", budget, settings["enable_progress_bar"]),
+    ]
+    if patience := config["patience"]:
         callbacks.append(
-            EarlyStopping(watched, 0, config["patience"], mode=mode, check_on_train_epoch_end=False)
+            EarlyStopping(monitor, 0, patience, mode=mode, strict=False, check_finite=False)
         )
-    callbacks += [build(spec) for spec in config["trainer"].get("callbacks", {}).values()]
-    return [*callbacks, Checkpoints(job.folder, clock, config["monitor"])]
+    for given in (settings.get("callbacks"), config["callbacks"]):
+        for name, spec in given.items() if isinstance(given, dict) else enumerate(given or ()):
+            require(
+                isinstance(spec, dict) and "_target_" in spec,
+                "A callback is given as in '+callbacks.NAME={_target_:module.Class,key:value}'.",
+            )
+            kind, place = resolve(spec["_target_"]), folder / "checkpoints" / str(name)
+            saves = isinstance(kind, type) and issubclass(kind, ModelCheckpoint)
+            callbacks.append(build({"dirpath": place, **spec} if saves else spec))
+    return [
+        *callbacks,
+        ValidationSchedule(config["validate_every"], budget),
+        RunCheckpoints(folder, budget, monitor, mode),
+        SaveOnSignal(last_checkpoint(folder)),
+    ]
 
 
 def _trainer(config: dict[str, Any], **parts: Any) -> Trainer:
@@ -140,16 +184,19 @@ def _trainer(config: dict[str, Any], **parts: Any) -> Trainer:
         "benchmark": device.type == "cuda" and not config["trainer"]["deterministic"],
         "num_sanity_val_steps": 0,
         "enable_model_summary": False,
+        "log_every_n_steps": 20,
         **config["trainer"],
         "callbacks": None,
         **parts,
         **_distribution(config["trainer"], device),
         "accelerator": device.type,
         "precision": PRECISIONS[pick_dtype(config["precision"], device)],
-        "max_epochs": -1,  # the clock ends the run
-        "enable_checkpointing": False,
+        "max_epochs": config["epochs"] or -1,
+        "check_val_every_n_epoch": NEVER,  # stock callbacks then wait for a validation
+        "logger": False,  # RunLogger brings it
+        "enable_autolog_hparams": False,
+        "enable_checkpointing": True,
         "enable_progress_bar": False,
-        "use_distributed_sampler": False,
     }
     try:
         return SegmentTrainer(**settings)

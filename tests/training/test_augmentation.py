@@ -10,8 +10,8 @@ from segment.core.installation import CONF
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item, Sample
 from segment.data.loading.caches import MemoryCache
-from segment.data.loading.datamodule import Batches, Position
 from segment.data.loading.framing import choose_preprocessing
+from segment.data.loading.loaders import TrainingSampler
 from segment.data.loading.mirroring import augmentation_for
 from segment.data.loading.transforms import Augmentation
 
@@ -64,7 +64,7 @@ def test_focus_finds_a_rare_class():
 
 def test_draws_differ_between_epochs_and_ranks_and_cover_the_data():
     def draws(epoch, rank):
-        return [draw for batch in Batches(10, 4, 0, Position(epoch), rank, 2) for draw in batch]
+        return list(TrainingSampler(range(10), 4, 0, {"epoch": epoch, "samples": 0}, rank, 2))
 
     everything = [draw for epoch in (0, 1) for rank in (0, 1) for draw in draws(epoch, rank)]
     assert len({(epoch, place) for epoch, place, _ in everything}) == 32

@@ -64,7 +64,7 @@ def test_an_interrupted_run_resumes_exactly(step, workers, recipe, unbroken, tmp
 
 def test_a_long_epoch_is_saved_by_the_clock(recipe, unbroken, tmp_path, monkeypatch):
     minutes = iter(range(0, 10**6, 120))
-    monkeypatch.setattr("segment.training.clock.perf_counter", lambda: next(minutes))
+    monkeypatch.setattr("segment.training.time_budget.perf_counter", lambda: next(minutes))
     text = refuse("train", *recipe, fault("ExhaustMemory", 4), f"output={tmp_path}")
     assert "Out of memory" in text and "data.batch_size" in text
     assert read_checkpoint(tmp_path / "checkpoints/last.ckpt")[0]["global_step"] == 3

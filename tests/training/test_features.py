@@ -49,7 +49,7 @@ def test_cached_training_scores_as_the_whole_network_and_trials_share_the_cache(
 
 def test_a_trial_that_finds_the_cache_is_charged_its_time(fit, cache, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("segment.data.loading.features.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("segment.training.feature_cache.perf_counter", lambda: next(ticks))
     for name in ("computes", "finds"):
         assert log_of(fit(name, "epochs=1")).seconds.iloc[0] >= 2 * 36
 

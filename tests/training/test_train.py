@@ -94,7 +94,7 @@ def test_init_from_refuses_another_network(quick, tmp_path):
 
 def test_minutes_fit_the_whole_schedule(quick, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("segment.training.clock.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("segment.training.time_budget.perf_counter", lambda: next(ticks))
     log = log_of(segment.fit(*quick, "minutes=1", f"output={tmp_path}"))
     assert 60 <= log.seconds.iloc[-1] < 65 and log.lr.iloc[-1] < 0.1 * log.lr.max()
     assert 2 <= log.val_miou.count() < log.epoch.iloc[-1]
@@ -102,7 +102,7 @@ def test_minutes_fit_the_whole_schedule(quick, tmp_path, monkeypatch):
 
 def test_too_few_minutes_are_said(quick, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("segment.training.clock.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("segment.training.time_budget.perf_counter", lambda: next(ticks))
     text = succeed("train", *quick, "data.batch_size=1", "minutes=0.1", f"output={tmp_path}")
     assert "will not cover one pass" in text and "minutes=0.4" in text
 
@@ -181,7 +181,14 @@ def test_awkward_paths_and_the_default_output(shapes, tmp_path, monkeypatch):
         ("epochs=2 minutes=2", "alternatives"),
         ("epochs=two", "whole number"),
         ("data.size=64", "[height,width]"),
-        ("monitor=dice", "miou, loss"),
+        ("monitor=dice", "Did you mean mean_dice?"),
+        ("scheduler=torch", "step_size"),
+        ("scheduler=plateau scheduler.factor=2", "scheduler.* is not valid"),
+        ("scheduler=step scheduler.milestones=[30]", "shares of the run"),
+        ("augment.transforms=[{_target_:albumentations.Blur,p:2}]", "albumentations.Blur"),
+        ("augment.transforms=[Blur]", "give a _target_"),
+        ("augment.transforms=[{_target_:albumentations.Resize,height:8,width:8}]", "give 8x8"),
+        ("callbacks=[Timer]", "+callbacks.NAME"),
         ("augment.scale=[2,1]", "augment.scale"),
         ("+trainer.max_epochs=2", "Use epochs="),
         ("+model.depth=2", "It takes num_classes"),

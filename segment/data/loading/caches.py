@@ -1,22 +1,27 @@
-"""Keeping decoded samples at hand, in bounded memory."""
+"""Keeping decoded samples at hand, in bounded memory that a machine's processes share."""
 
+import mmap
 import os
+import pickle
 import shutil
+import weakref
+from collections import UserDict
 from collections.abc import Callable, Hashable, MutableMapping
-from multiprocessing.reduction import ForkingPickler
+from multiprocessing import reduction
 from pathlib import Path
-from tempfile import gettempdir
 from threading import Lock
 from typing import Any
 
 import numpy as np
+from torch.utils.data import get_worker_info
 
 from segment.core.files import atomic
 from segment.data.dataset import Sample
-from segment.data.loading.shared_dict import SharedDict
 
 DISK_RESERVE = 10e9
 """The bytes that spilling leaves free, for checkpoints and for others."""
+
+type Index = dict[Hashable, Any]
 
 
 class MemoryCache:
@@ -25,7 +30,7 @@ class MemoryCache:
     A pickled copy starts empty, but a child process reads what a shared cache holds.
     """
 
-    def __init__(self, capacity: float, entries: SharedDict | None = None) -> None:
+    def __init__(self, capacity: float, entries: MappedDict | None = None) -> None:
         self.capacity = self.room = capacity
         self.entries: MutableMapping[Hashable, Any] = {} if entries is None else entries
         self._adding = Lock()
@@ -33,19 +38,26 @@ class MemoryCache:
     def __reduce__(self) -> tuple[Any, ...]:
         return MemoryCache, (self.capacity,)
 
-    def share(self) -> None:
-        """Call it while the cache is empty. Windows cannot hand a child a descriptor."""
-        if os.name == "posix" and self.room:
-            self.room = min(self.room, shutil.disk_usage(gettempdir()).free / 2)
-            self.entries = SharedDict.with_room(int(self.room))
+    def share(self, file: str) -> Index:
+        """Start anew in the empty `file`. The index grows with what is added."""
+        self.room = min(self.capacity, shutil.disk_usage(file).free / 2)
+        os.truncate(file, max(1, int(self.room)))  # sparse until it is written
+        self.entries = MappedDict(os.open(file, os.O_RDWR), {})
+        return self.entries.data
+
+    def attach(self, file: str, index: Index) -> None:
+        """Read what another process shares. The file can have only one writer."""
+        self.entries, self.room = MappedDict(os.open(file, os.O_RDWR), index), 0
 
     def takes(self, key: Hashable, size: int) -> bool:
-        return key in self.entries or size <= self.room
+        return key in self.entries or (size <= self.room and not get_worker_info())
 
     def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key in self.entries:
             return self.entries[key]
         value = make()
+        if get_worker_info():  # or each would fill a cache of its own
+            return value
         size = sum(part.nbytes for part in (value if isinstance(value, tuple) else [value]))
         with self._adding:
             if size <= self.room:
@@ -55,13 +67,42 @@ class MemoryCache:
         return value
 
 
+class MappedDict(UserDict[Hashable, Any]):
+    """Its arrays lie in a file, which processes map and do not copy.
+
+    The file needs no name, and then goes with the last process however that ends. /dev/shm is
+    left to the batches, since containers have little of it.
+    """
+
+    def __init__(self, descriptor: int, index: Index) -> None:
+        self.descriptor, self.data = descriptor, index
+        weakref.finalize(self, os.close, descriptor)
+        self._content = memoryview(mmap.mmap(descriptor, 0))
+
+    def __setitem__(self, key: Hashable, value: Any) -> None:
+        arrays: list[pickle.PickleBuffer] = []
+        outline, spans = pickle.dumps(value, buffer_callback=arrays.append), []
+        with open(self.descriptor, "r+b", closefd=False) as file:
+            for array in arrays:
+                spans.append(slice(file.tell(), file.tell() + file.write(array.raw())))
+        self.data[key] = outline, spans
+
+    def __getitem__(self, key: Hashable) -> Any:
+        outline, spans = self.data[key]
+        return pickle.loads(outline, buffers=[self._content[span] for span in spans])
+
+
 def _for_a_child(cache: MemoryCache) -> tuple[Any, ...]:
-    """A shared cache arrives with no room, also in a rank: its file can have only one writer."""
-    shared = isinstance(cache.entries, SharedDict)
-    return MemoryCache, (0, cache.entries) if shared else (cache.capacity,)
+    if isinstance(cache.entries, MappedDict):
+        return _in_the_child, (reduction.DupFd(cache.entries.descriptor), cache.entries.data)
+    return cache.__reduce__()
 
 
-ForkingPickler.register(MemoryCache, _for_a_child)
+def _in_the_child(duplicate: Any, index: Index) -> MemoryCache:
+    return MemoryCache(0, MappedDict(duplicate.detach(), index))
+
+
+reduction.ForkingPickler.register(MemoryCache, _for_a_child)
 
 
 def spilled(file: Path, read: Callable[[], Sample]) -> Sample:

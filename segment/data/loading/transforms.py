@@ -1,26 +1,37 @@
 """Joint augmentation of a photo and its mask. The only module that knows albumentations."""
 
+import logging
 import os
+import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy, deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import exp, log
+from typing import Any
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 
-from segment.core.errors import require, require_number
+from segment.core.configs import build
+from segment.core.errors import UserError, require, require_number
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.labels import VOID
 from segment.core.process import unless_loaded
 from segment.data.dataset import Sample
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for updates
-with unless_loaded("torch"):  # which check and augment would wait two seconds for, and never use
+with (
+    patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"),  # or it asks the network for updates
+    unless_loaded("torch"),  # which check and augment would wait two seconds for, and never use
+):
     import albumentations as A
 
 GREY = (124, 116, 104)
+CONVERSIONS = ("Normalize", "ToFloat", "ToTensorV2")
+"""The model does these itself, so that validation, prediction and exports get them too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,7 @@ class Augmentation:
     horizontal_flip: float = 0.0
     vertical_flip: float = 0.0
     colour: float = 0.0
+    transforms: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
         for key, bounds in (("scale", self.scale), ("area", self.area or (1, 1))):
@@ -49,6 +61,21 @@ class Augmentation:
         for key in ("scale_probability", "focus", "horizontal_flip", "vertical_flip", "colour"):
             require_number(f"augment.{key}", getattr(self, key), 0)
             require(getattr(self, key) <= 1, f"augment.{key} must lie between 0 and 1.")
+        require(
+            isinstance(self.transforms, list | tuple),
+            "augment.transforms is a list, as in [{_target_:albumentations.Blur,p:0.5}].",
+        )
+        object.__setattr__(self, "transforms", _without_conversions(_built(self.transforms)))
+
+    @cached_property
+    def output_size(self) -> Size | None:
+        """The size that `transforms` bring any image to, if they do."""
+        sizes = []
+        for side in (1200, 1280) if self.transforms else ():
+            blank = Sample(np.zeros((side, side, 3), np.uint8), np.zeros((side, side), np.uint8))
+            with suppress(UserError):  # to be told of a real window
+                sizes.append(self._transformed(blank, np.random.default_rng(0)).mask.shape)
+        return sizes[0] if len(sizes) == 2 and sizes[0] == sizes[1] else None
 
     @property
     def magnification(self) -> float:
@@ -75,7 +102,30 @@ class Augmentation:
         for step in pipeline.transforms:  # seeded through Compose, all would draw the same numbers
             step.set_random_seed(int(rng.integers(2**31)))
         result = pipeline(image=sample.image, mask=sample.mask)
-        return Sample(np.ascontiguousarray(result["image"]), np.ascontiguousarray(result["mask"]))
+        sample = Sample(result["image"], result["mask"])
+        if self.transforms:
+            sample = self._transformed(sample, rng)
+            if size and sample.mask.shape != size:  # a batch has one size
+                sample = Augmentation()._window(sample, size, sample.mask.shape[:2], rng)
+        return Sample(*map(np.ascontiguousarray, sample))
+
+    def _transformed(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        for step in _own_transforms(self, threading.get_ident()):
+            if isinstance(step, A.BasicTransform | A.BaseCompose):
+                step.set_random_state(rng, random.Random(int(rng.integers(2**31))))
+            name, (height, width) = type(step).__name__, sample.mask.shape
+            try:
+                result = step(image=sample.image, mask=sample.mask)
+            except Exception as error:  # the user's code may raise any
+                raise UserError(f"{name} fails on a {height}x{width} image: {error}") from error
+            image, mask = result["image"], result["mask"]
+            require(
+                image.dtype == np.uint8 and image.shape == (*mask.shape, 3),
+                f"{name} gives {image.dtype} images of the shape {tuple(image.shape)}. Transforms "
+                "must give uint8 RGB of HxWx3: the model scales and normalises it.",
+            )
+            sample = Sample(image, mask.astype(np.uint8, copy=False))
+        return sample
 
     def _window(self, sample: Sample, size: Size, frame: Size, rng: np.random.Generator) -> Sample:
         # Cutting before resizing keeps the cost independent of the photo's size.
@@ -118,6 +168,37 @@ def _pipeline(settings: Augmentation, crop: Size | None, thread: int) -> A.Compo
         A.RandomBrightnessContrast(settings.colour, settings.colour, p=float(settings.colour > 0)),
     ]
     return A.Compose([step for step in steps if step.p > 0])
+
+
+@lru_cache(maxsize=64)
+def _own_transforms(settings: Augmentation, thread: int) -> Sequence[Any]:
+    return deepcopy(settings.transforms)
+
+
+def _built(node: Any) -> Any:
+    """Each `_target_` becomes its transform, also within another, such as OneOf."""
+    if isinstance(node, list | tuple):
+        return [_built(part) for part in node]
+    if not (isinstance(node, Mapping) and "_target_" in node):
+        return node
+    try:
+        return build({key: _built(value) for key, value in node.items()})
+    except ValueError as error:
+        raise UserError(f"{node['_target_']} in augment.transforms: {error}") from error
+
+
+def _without_conversions(steps: Sequence[Any]) -> list[Any]:
+    kept = []
+    for step in steps:
+        require(callable(step), f"{step} in augment.transforms is no transform: give a _target_.")
+        if isinstance(step, A.BaseCompose):
+            step = copy(step)
+            step.transforms = _without_conversions(step.transforms)
+        if (name := type(step).__name__) in CONVERSIONS:
+            logging.getLogger(__name__).info("%s is left out: the model does that itself.", name)
+        else:
+            kept.append(step)
+    return kept
 
 
 def _log_uniform(bounds: Sequence[float], rng: np.random.Generator) -> float:
