@@ -17,6 +17,7 @@ def evaluate(invocation: Invocation) -> Path:
 
     from segment.data.layouts.tree import SPLITS
     from segment.data.opening import reopen_dataset
+    from segment.data.splits.unseen import to_score
     from segment.inference.predictor import predictor_from
     from segment.reports.evaluation import WRITES, summary, write_evaluation
 
@@ -28,8 +29,8 @@ def evaluate(invocation: Invocation) -> Path:
     )
     settings = invocation.layered("data", card.data.get("settings", {}))
     dataset, changes = reopen_dataset(card, settings, trust=config["trust"])
-    items = dataset.items(config["split"])
     on_training = SPLITS.get(config["split"]) == "train"
+    selection = to_score(dataset, dataset.items(config["split"]), card, training=on_training)
 
     training = _run_folder(model)
     about = (read_json(training / "run.json") if training else {}) | {
@@ -40,12 +41,11 @@ def evaluate(invocation: Invocation) -> Path:
         metrics = write_evaluation(
             predictor,
             dataset,
-            items,
+            selection,
             folder,
             about,
             run=training,
             warnings=changes,
-            on_training=on_training,
         )
     print(summary(metrics))
     print(f"Wrote {folder}: {', '.join(WRITES)}.")

@@ -10,7 +10,7 @@ from segment.core.files import write_json
 from segment.core.progress import progress
 from segment.core.tables import write_csv
 from segment.data.dataset import LEFT_OUT, Dataset, Item
-from segment.data.splits.unseen import to_score
+from segment.data.splits.unseen import Selection
 from segment.inference.predictor import Predictor
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
@@ -26,21 +26,19 @@ _PRINTED_CLASSES = 8
 def write_evaluation(
     predictor: Predictor,
     dataset: Dataset,
-    items: Sequence[Item],
+    selection: Selection,
     folder: Path,
     about: Mapping[str, Any],
     *,
     run: Path | None = None,
     warnings: Sequence[str] = (),
-    on_training: bool = False,
 ) -> dict[str, Any]:
     """Write `WRITES` into `folder`, and give the content of metrics.json.
 
     `about` has the keys of run.json, and the curves are those of `run`, by default `folder`.
-    Images that the model has learnt from are scored only `on_training`.
     """
     start = monotonic()
-    items, groups, notes = to_score(dataset, items, predictor.card, training=on_training)
+    items, groups, notes = selection
     sheet = ScoreSheet(dataset.labels, items, groups)
     examples = _score(predictor, dataset, sheet)
     options = asdict(predictor.options)

@@ -12,6 +12,7 @@ from segment.core.card import ModelCard
 from segment.core.configs import dotted
 from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
+from segment.core.ledger import STATE
 from segment.data.record import Record, Trace
 
 if TYPE_CHECKING:
@@ -69,7 +70,8 @@ class Run:
 
 def run_folders(root: Path) -> list[Path]:
     require(root.is_dir(), f"{root} is not a folder. Give the output= of a sweep.")
-    found = sorted((record.parent for record in root.rglob("run.json")), key=_natural_order)
+    records = (file for file in root.rglob("run.json") if STATE not in file.relative_to(root).parts)
+    found = sorted((record.parent for record in records), key=_natural_order)
     require(found, f"{root} holds no run of segment.train. Give the output= of a sweep.")
     return found
 

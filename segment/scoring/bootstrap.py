@@ -1,7 +1,8 @@
 """How far mIoU would move with other images, and with other seeds.
 
 Resampling shows only what the images hold, and a few of them often lack a model's rare failures and
-some classes. So each draw is also made with one imagined image, and an interval spans both kinds.
+some classes. So each draw is also made with one imagined image, and again without the classes that
+it lacks, whose stray pixels would score 0. An interval spans all three kinds.
 """
 
 from collections.abc import Sequence
@@ -38,10 +39,10 @@ def difference_interval(variant: Folds, other: Folds) -> Interval | None:
 
 
 def _interval(draws: np.ndarray, noise: np.ndarray | float = 0) -> Interval:
-    """The central 95% of both kinds of draw, so the imagined image can only widen it."""
-    plain, widened, imagined = draws
+    """The central 95% of every kind of draw, so a further kind can only widen it."""
+    plain, widened, of_shown, imagined = draws
     known = np.isfinite(plain)  # a draw of all-void images has no score
-    kinds = np.array([widened, plain + imagined + _skew_shift(plain[known])]) + noise
+    kinds = np.array([widened, of_shown, plain + imagined + _skew_shift(plain[known])]) + noise
     lows, highs = np.percentile(kinds[:, known], [2.5, 97.5], axis=1)
     return Interval(float(lows.min()), float(highs.max()))
 
@@ -53,7 +54,7 @@ def _skew_shift(draws: np.ndarray) -> float:
 
 
 def _draws(variant: Folds, side: int) -> np.ndarray:
-    """Three rows of draws: mIoU, that with a widened error, and the imagined image's effect."""
+    """The rows of `_resampled`, and one of the imagined image's effect."""
     by_fold = [
         np.mean([[*_resampled(pools, fold), _imagined(pools, fold, side)] for pools in seeds], 0)
         for fold, seeds in enumerate(variant)
@@ -61,10 +62,12 @@ def _draws(variant: Folds, side: int) -> np.ndarray:
     return np.mean(by_fold, 0)
 
 
-def _resampled(pools: Tally, fold: int) -> tuple[np.ndarray, np.ndarray]:
+def _resampled(pools: Tally, fold: int) -> list[np.ndarray]:
+    """Draws of mIoU, of that with a widened error, and of the mean over the masks' classes."""
     repeats, widening = _resampling(len(pools.hits), fold)
-    own, drawn = pools.total().miou, Tally(*(repeats @ counts for counts in pools)).miou
-    return drawn, own + widening * (drawn - own)
+    own, drawn = pools.total().miou, Tally(*(repeats @ counts for counts in pools))
+    of_shown = mean_of_known(np.where(drawn.truth > 0, drawn.iou, np.nan))
+    return [drawn.miou, own + widening * (drawn.miou - own), of_shown]
 
 
 @lru_cache(1)
@@ -81,14 +84,15 @@ def _resampling(pools: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
 def _imagined(pools: Tally, fold: int, side: int) -> np.ndarray:
     """Draws of how one more image, on which each class may score anything, would move mIoU.
 
-    It is the prior of a Bayesian bootstrap, so it fades as the images of a class grow in number.
-    Both sides of a comparison get the same image, and score on it independently.
+    It is Jeffreys' prior in a Bayesian bootstrap, so it fades as a class gains images.
+    Both sides of a comparison get the same image, and where one does well the other fails.
     """
     total = pools.total()
     size = DRAWS, len(total.truth)
     random = np.random.default_rng([fold, 0])
     # At least what painting the whole image in that class scores, which spares the background.
-    iou = np.random.default_rng([fold, 1, side]).uniform(np.nan_to_num(total.share), 1, size)
+    least = np.nan_to_num(total.share)
+    iou = least + (1 - least) * abs(side - random.beta(0.5, 0.5, size))
     # Kish's effective number: an object that dwarfs the others leaves its class with about one.
     effective = ratio(total.truth**2.0, (pools.truth**2.0).sum(0))
     weight = 1 - random.random(size) ** (1 / effective)  # Beta(1, effective)

@@ -30,7 +30,7 @@ SHORTEST_GAP = 15.0
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
-        tensors = checkpoint["state_dict"].values()
+        tensors = checkpoint.get("state_dict", checkpoint).values()
         require(all(tensor.float().sum().isfinite() for tensor in tensors), DIVERGED)
         content = io.BytesIO()  # torch.save to a file would hide a full disk behind its own error
         torch.save(checkpoint, content)
@@ -40,6 +40,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             os.fsync(file.fileno())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        if Path(path).parent.name != "checkpoints":  # the bare weights that ranks hand back
+            return super().load_checkpoint(path, weights_only=True)
         return migrated(read_checkpoint(path)[0], Path(path).parents[1])
 
 

@@ -75,7 +75,8 @@ class FeatureCache(Callback):
         if data := vars(self).pop("_data", None):  # it may go on to serve another network
             data.train_set.features, data.val_set.features = [], []
 
-    on_exception = on_fit_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_fit_end()
 
     def _fill(
         self, module: SegmentationModule, data: SegmentationDataModule, minutes: float | None

@@ -22,6 +22,7 @@ from segment.data.loading.datamodule import SegmentationDataModule
 from segment.data.loading.keys import LOADER_KEYS
 from segment.data.loading.mirroring import augmentation_for
 from segment.data.opening import open_dataset, reopen_dataset
+from segment.data.splits.unseen import to_score
 from segment.inference.predictor import load_predictor
 from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, read_checkpoint
 from segment.models.devices import pick_dtype
@@ -123,8 +124,9 @@ def _train(
     data.cache.entries.clear()
     predictor = load_predictor(folder, trust=True, device=str(device))
     dataset, warnings = data.dataset, _unseen_images(state, len(data.train_set))
+    selection = to_score(dataset, dataset.splits["val"], predictor.card)
     evaluation.write_evaluation(
-        predictor, dataset, dataset.splits["val"], folder, record.content, warnings=warnings
+        predictor, dataset, selection, folder, record.content, warnings=warnings
     )
     _say_if_collapsed(read_json(folder / "metrics.json"))
     record.update(status="finished", total_seconds=before + perf_counter() - start)

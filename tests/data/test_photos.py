@@ -162,6 +162,7 @@ def test_a_jpeg_decoded_in_part_lies_where_the_whole_does(root, stored, orientat
     assert np.abs(small.image - resize_photo(whole.image, size).astype(int)).mean() < 2
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("suffix", sorted(PHOTO_SUFFIXES - {".gif", ".pbm"}))
 def test_every_format_is_read_as_a_photo(tmp_path, suffix):
     picture = np.dstack([np.arange(SIZE[1]) * step + np.zeros(SIZE) for step in (1, 2, 4)])

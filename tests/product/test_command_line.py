@@ -85,10 +85,12 @@ def test_a_network_may_import_its_annotations_for_type_checkers_alone(quick, tmp
 
 
 def test_the_librarys_functions_show_their_signatures():
-    firsts = [
-        next(iter(inspect.signature(getattr(segment, n)).parameters)) for n in segment.__all__
-    ]
-    assert firsts == ["overrides", "path", "folder"]
+    takes = {
+        name: [*inspect.signature(getattr(segment, name)).parameters]
+        for name in dir(segment)
+        if name in segment.__all__
+    }
+    assert [takes[name][0] for name in ("fit", "load", "runs")] == ["overrides", "path", "folder"]
 
 
 def test_a_missing_extra_names_its_packages():

@@ -1,6 +1,6 @@
 """Evaluations whose every prediction is staged: a photo tells the network what to answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,6 +9,7 @@ from segment.core.card import ModelCard
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
+from segment.data.splits.unseen import Selection
 from segment.inference.backend import Backend
 from segment.inference.options import Options
 from segment.inference.predictor import Predictor
@@ -34,6 +35,7 @@ class Obedient(Backend):
 class InMemory:
     labels: Labels
     samples: dict
+    sides: dict = field(default_factory=dict)
 
     def read(self, item):
         return self.samples[item.name]
@@ -54,7 +56,8 @@ def evaluate(folder, samples, names=("background", "thing"), about=None):
     card = ModelCard({}, labels, Preprocessing("native", (32, 32)))
     predictor = Predictor(Obedient(len(labels)), card, Options(tile=None))
     items = [Item(name, one.mask.shape, name, "") for name, one in samples.items()]
-    return write_evaluation(predictor, InMemory(labels, samples), items, folder, about or {})
+    selection = Selection(items, list(range(len(items))), [])
+    return write_evaluation(predictor, InMemory(labels, samples), selection, folder, about or {})
 
 
 class Page(HTMLParser):

@@ -241,7 +241,7 @@ def test_mistakes_are_refused(tmp_path):
     assert "is not a folder" in refuse("compare", f"runs={tmp_path / 'none'}")
     assert "holds no run" in refuse("compare", f"runs={tmp_path}")
     stage_run(tmp_path / "a")
-    assert "Choose another output" in refuse("compare", f"runs={tmp_path}", f"output={tmp_path}/a")
+    assert "choose another output" in refuse("compare", f"runs={tmp_path}", f"output={tmp_path}/a")
     stage_run(tmp_path / "b", lr=0.5)
     (tmp_path / "a" / "counts.npz").write_bytes(b"")
     assert "counts.npz" in refuse("compare", f"runs={tmp_path}", f"output={tmp_path}/board")

@@ -89,7 +89,9 @@ def saved(module, data, **keys):
 
 
 def same(first, second):
-    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+    return all(
+        map(torch.equal, first.state_dict().values(), second.state_dict().values(), strict=True)
+    )
 
 
 def test_a_named_model_trains_logs_and_scores_as_the_commands_do(data_of, shapes, tmp_path):
@@ -174,7 +176,7 @@ def test_a_compose_sets_the_size_and_leaves_normalising_to_the_model(data_of):
     assert np.array_equal(windows[0], windows[2]) and not np.array_equal(*windows[:2])
     assert len(transform.transforms) == 4
 
-    data = data_of(transform=A.Lambda(image=lambda image, **_: image / np.float32(255)))
+    data = data_of(transform=lambda image, mask: {"image": image / 255, "mask": mask})
     with pytest.raises(UserError, match="must give uint8"):
         trainer().fit(small(data), data)
 
@@ -269,11 +271,11 @@ def test_a_loss_of_torchs_serves(data):
 
 
 def test_the_tuner_finds_a_rate_and_a_batch_size(data):
-    module, fitting = small(data, scheduler="constant"), trainer(watch := Watch())
+    module, fitting = small(data, scheduler="constant"), trainer(watch := Watch(), max_epochs=5)
     rate = Tuner(fitting).lr_find(module, datamodule=data, num_training=20).suggestion()
     size = Tuner(fitting).scale_batch_size(module, datamodule=data, max_trials=3)
     fitting.fit(module, data)
-    assert watch.rates == [rate] * 2 and size == data.batch_size == 8
+    assert watch.rates == [rate] * 10 and size == data.batch_size == 8
 
 
 STEP_LR = {"_target_": "torch.optim.lr_scheduler.StepLR", "step_size": 1}

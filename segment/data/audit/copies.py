@@ -91,8 +91,19 @@ def copies(thumbnails: np.ndarray, stored: Sequence[str] = ()) -> list[Link]:
     first = np.sort(np.unique(pairs @ [count, 1], return_index=True)[1])  # of the poses that fit
     pairs, distances = pairs[first], distances[first]
     crowd = _crowd_distances(pairs, distances, count)[pairs].min(axis=1, initial=1)
-    near = pairs[(distances <= _NEAR) & (distances * _CLEARLY <= crowd)]
-    return [(one, other) for one, other in near.tolist()]
+    near = distances <= _NEAR
+    clear = near & (distances * _CLEARLY <= crowd)
+    to_stored = near & (pairs[:, 0] < len(thumbnails)) & (pairs[:, 1] >= len(thumbnails))
+    if 3 * len(np.unique(pairs[clear & to_stored, 1])) > len(stored):
+        clear |= _likeliest(pairs, distances, to_stored & ~np.isin(pairs, pairs[clear]).any(axis=1))
+    return [(one, other) for one, other in pairs[clear].tolist()]
+
+
+def _likeliest(pairs: np.ndarray, distances: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Where much of a set was saved anew, so was the rest: as the photos that are about nearest."""
+    nearest = np.ones(pairs.max() + 1)
+    np.minimum.at(nearest, pairs[free, 1], distances[free])
+    return free & (distances <= 1.5 * nearest[pairs[:, 1]])
 
 
 def _candidates(prints: np.ndarray, upright: int) -> np.ndarray:

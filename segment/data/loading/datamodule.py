@@ -247,7 +247,7 @@ class SegmentationDataModule(LightningDataModule):
         fitting = self.trainer is not None and self.trainer.state.fn == "fit"
         loader = kind(
             samples,
-            batch_size,
+            batch_size=batch_size,
             sampler=sampler,
             num_workers=workers,
             persistent_workers=workers > 0 and fitting,

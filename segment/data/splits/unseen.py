@@ -1,6 +1,7 @@
 """The rule that no score comes from an image that the model has learnt from."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from segment.core.card import ModelCard
 from segment.core.errors import require
@@ -12,10 +13,18 @@ _PIECES = 5
 """A lone clip's interval comes from resampling at least this many stretches of it."""
 
 
+class Selection(NamedTuple):
+    items: list[Item]
+    groups: list[int]
+    """A number for each item, equal for those that are not independent."""
+    notes: list[str]
+    """What to say of the items that were left out."""
+
+
 def to_score(
     dataset: Dataset, items: Sequence[Item], card: ModelCard, *, training: bool = False
-) -> tuple[list[Item], list[int], list[str]]:
-    """The `items` that are new to the model, a group number for each, and what to say of the rest.
+) -> Selection:
+    """The `items` that are new to the model.
 
     With `training` the score of the training photos is asked for, and all are kept.
     """
@@ -48,4 +57,4 @@ def to_score(
         entries = new
     numbered = enumerate(groups.of(entries, len(entries) / _PIECES))
     number = {entry.name: place for place, group in numbered for entry in group}
-    return list(entries), [number[entry.name] for entry in entries], notes
+    return Selection(list(entries), [number[entry.name] for entry in entries], notes)
