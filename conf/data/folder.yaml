@@ -4,6 +4,7 @@ images: null # the photos' folder, if it has no usual name; may be relative to r
 masks: null # the masks' or annotations' folder, or a COCO file; may be relative to root
 layout: null # {_target_: ...} of a function that lists a layout of your own
 negatives: false # photos with no annotation show only background, and are used
+sparse: false # what is not drawn is void, not background: for clicks, scribbles and sample polygons
 
 classes: null # the ids' names in order, or {id: name}; default: the layout's file, or the ids found
 colours: null # one [r,g,b] a class, for RGB masks; default: the layout's file

@@ -22,6 +22,7 @@ class Settings:
     masks: str | None = None
     layout: dict[str, Any] | None = None
     negatives: bool = False
+    sparse: bool = False
     classes: Names | None = None
     colours: list[Colour] | None = None
     map: dict[str, str] | None = None
@@ -55,7 +56,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_choice("data.encoding", self.encoding, ("auto", *ENCODINGS))
-        for key in ("negatives", "binary", "exif"):
+        for key in ("negatives", "sparse", "binary", "exif"):
             require(isinstance(getattr(self, key), bool), f"data.{key} is true or false.")
         if self.ignore_index not in ("auto", None):
             require_number("data.ignore_index", self.ignore_index, -(2**31), whole=True)

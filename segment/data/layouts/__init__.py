@@ -31,6 +31,8 @@ class Listing:
     pairs: list[Pair]
     classes: Names = field(default_factory=dict)
     colours: dict[int, Colour] = field(default_factory=dict)
+    sparse: bool = False
+    """Whether its readers leave void what is not drawn."""
 
     @cached_property
     def names(self) -> dict[int, str]:
