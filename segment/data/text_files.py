@@ -1,33 +1,67 @@
 """Reading the text and JSON files that come with a data set."""
 
 import json
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from segment.core.errors import UserError, require
 
 MAX_ANNOTATION_BYTES = 2**30
+_STUMBLES = (LookupError, TypeError, ValueError, AttributeError, OverflowError, SyntaxError)
+
+
+def read_text(path: Path) -> str:
+    content = read_bytes(path)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeError as error:
+        raise UserError(f"{path} is not Unicode text. Save it as UTF-8.") from error
+
+
+def head_of(path: Path) -> str:
+    """The start of a file that may be anything, to tell what it is. Empty if it is unreadable."""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(2**14)
+        return head.decode(json.detect_encoding(head), errors="replace")
+    return ""
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The numbered lines that are neither blank nor comments, stripped."""
-    content = _read_bytes(path)
-    try:
-        lines = content.decode(json.detect_encoding(content)).splitlines()
-    except UnicodeError as error:
-        raise UserError(f"{path} is not Unicode text. Save it as UTF-8.") from error
-    stripped = enumerate(map(str.strip, lines), start=1)
+    stripped = enumerate(map(str.strip, read_text(path).splitlines()), start=1)
     return [(number, line) for number, line in stripped if line and not line.startswith("# ")]
 
 
 def read_annotations(path: Path) -> Any:
     try:
-        return json.loads(_read_bytes(path))
+        return json.loads(read_bytes(path))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}. Export it again.") from error
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_yaml(path: Path) -> Any:
+    """Every value is text, so that a class may be called `no`."""
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {error}. Correct it.") from error
+
+
+@contextmanager
+def well_formed(path: Path | str, format_name: str) -> Generator[None]:
+    """What a parser stumbles over becomes a UserError that names the file."""
+    try:
+        yield
+    except (*_STUMBLES, OSError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{path} is not valid {format_name}: {cause}. Export it again.") from error
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         require(
             path.stat().st_size <= MAX_ANNOTATION_BYTES,

@@ -24,6 +24,10 @@ class Pair(NamedTuple):
     split: str | None = None
     read: Callable[[Path], np.ndarray] | None = None
     """From the `mask` file to HxW ids, if it is not an image. It must be picklable."""
+    bands: tuple[str, ...] = ()
+    """Further files that each hold more bands of the photo."""
+    predicted: bool = False
+    """Whether the annotation is a model's, and nobody has changed it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Listing:
     colours: dict[int, Colour] = field(default_factory=dict)
     sparse: bool = False
     """Whether its readers leave void what is not drawn."""
+    numbered: bool = False
+    """Whether it gave ids to named labels itself, and has heeded data.classes in doing so."""
 
     @cached_property
     def names(self) -> dict[int, str]:

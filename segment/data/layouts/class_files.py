@@ -4,12 +4,13 @@ import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from segment.core.errors import UserError, require
 from segment.core.labels import Colour
 from segment.core.tables import cell_text
 from segment.data.settings import Names, parse_colour
-from segment.data.text_files import read_lines
+from segment.data.text_files import head_of, read_lines, read_yaml, well_formed
 
 type Classes = tuple[Names, dict[int, Colour]]
 type Lines = list[tuple[int, str]]
@@ -17,14 +18,18 @@ type Lines = list[tuple[int, str]]
 IGNORE_LABEL = "__ignore__"
 CLASS_FILES = (
     "labelmap.txt",
+    "label_colors.txt",
     "_classes.csv",
     "classes.csv",
     "class_dict.csv",
     "classes.txt",
     "class_names.txt",
     "labels.txt",
+    "label_names.txt",
 )
 _NUMBERED = re.compile(r"(\d+)\s*[\s,;:]\s*(.+)")
+_COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}\b)")
+"""`#1 grade` and `#ff0000` are names."""
 _ID_COLUMNS = ("pixel value", "id", "index", "value")
 _NAME_COLUMNS = ("class", "name", "label", "class name")
 
@@ -34,7 +39,7 @@ def read_classes(folders: Iterable[Path]) -> Classes:
     folders = list(dict.fromkeys(folders))
     for name in CLASS_FILES:
         if files := [folder / name for folder in folders if (folder / name).is_file()]:
-            first, *others = map(_read, files)
+            first, *others = map(read_class_file, files)
             require(first[0], f"{files[0]} names no class. Fill it in, or remove it.")
             require(
                 all(other == first for other in others),
@@ -45,11 +50,30 @@ def read_classes(folders: Iterable[Path]) -> Classes:
     return [], {}
 
 
-def _read(path: Path) -> Classes:
+def ultralytics_file(root: Path) -> tuple[Path, dict[str, Any]] | None:
+    """The YAML that names the classes, with its content. It is mostly called data.yaml."""
+    for path in sorted(root.glob("[!.]*.y*ml"), key=lambda path: (path.stem != "data", path)):
+        if path.stem in ("data", "dataset") or "names:" in head_of(path):
+            content = read_yaml(path)
+            if isinstance(content, dict) and "names" in content:
+                return path, content
+    return None
+
+
+def yaml_names(path: Path, names: Any) -> Names:
+    with well_formed(path, "YAML with a list of names"):
+        if isinstance(names, list):
+            return [name.strip() for name in names]
+        return {int(number): name.strip() for number, name in names.items()}
+
+
+def read_class_file(path: Path) -> Classes:
     lines = read_lines(path)
     if path.suffix == ".csv":
         return _table(path, lines)
-    lines = [(number, line) for number, line in lines if not line.startswith("#")]
+    lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
+    if path.name == "label_colors.txt":
+        return _label_colours(path, lines)
     return _labelmap(path, lines) if path.name == "labelmap.txt" else (_plain(path, lines), {})
 
 
@@ -77,6 +101,14 @@ def _labelmap(path: Path, lines: Lines) -> Classes:
             raise UserError(f"{path}, line {number}: write {line} as name:r,g,b::") from error
         names.append(found[1] if found else "")
     return names, colours
+
+
+def _label_colours(path: Path, lines: Lines) -> Classes:
+    """CamVid's `r g b name`, or names alone."""
+    rows = [
+        (n, re.sub(r"^(\d+)\s+(\d+)\s+(\d+)\s+(.+)", r"\4:\1,\2,\3", line)) for n, line in lines
+    ]
+    return _labelmap(path, rows)
 
 
 def _table(path: Path, lines: Lines) -> Classes:

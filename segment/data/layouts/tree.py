@@ -40,6 +40,14 @@ class File(NamedTuple):
     stem: str
     folder: Folder
 
+    @property
+    def parent(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
 
 def files_under(base: Path, root: Path, findings: Findings, *, with_masks: bool) -> list[File]:
     """Every file under `base`, apart from the results of our own commands."""
@@ -56,8 +64,12 @@ def files_under(base: Path, root: Path, findings: Findings, *, with_masks: bool)
         if parent not in folders:
             folder = _describe(parent)
             folders[parent] = folder._replace(split=folder.split or above)
-        files.append(File(f"{prefix}/{relative}", name.rpartition(".")[0], folders[parent]))
+        files.append(File(f"{prefix}/{relative}", stem_of(name), folders[parent]))
     return files
+
+
+def stem_of(name: str) -> str:
+    return name[:-7] if name.lower().endswith(".nii.gz") else name.rpartition(".")[0]
 
 
 def list_left_out(left_out: LeftOut, findings: Findings) -> None:
@@ -79,7 +91,7 @@ def unique_names(photos: Sequence[File]) -> list[str]:
         names = [f"{photo.folder.rest}/{photo.stem}".lstrip("/") for photo in photos]
     uses = Counter(names)
     return [
-        name if uses[name] == 1 else name + photo.path[photo.path.rfind(".") :]
+        name if uses[name] == 1 else name + photo.name.removeprefix(photo.stem)
         for name, photo in zip(names, photos, strict=True)
     ]
 
@@ -92,7 +104,8 @@ def _describe(path: str) -> Folder:
         name = re.sub(r"ground.truths?", "gt", part.lower())
         words = set(re.findall(r"[^\W\d_]+", re.sub("(?<=.)annot$", "_annot", name))) - {"dir"}
         if not words or not words <= {*SPLITS, *PHOTO_WORDS, *MASK_WORDS, *_FORMAT_WORDS}:
-            rest.append(part)
+            rest.append(part.removesuffix("annot"))  # CamVid's layout has NAME/ and NAMEannot/
+            role = "mask" if part.endswith("annot") else role
             continue
         role = "mask" if words & MASK_WORDS else "photo" if words & PHOTO_WORDS else role
         format_role = next((_FORMAT_WORDS[w] for w in words & _FORMAT_WORDS.keys()), format_role)

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from segment.core.errors import UserError
 from segment.core.images import is_image
 from segment.core.inputs import why_unread
 from segment.data.findings import Findings
-from segment.data.layouts.class_files import CLASS_FILES
+from segment.data.layouts.class_files import CLASS_FILES, ultralytics_file
 from segment.data.layouts.tree import SPLITS, list_left_out
 from segment.data.settings import Settings
 
@@ -19,6 +21,9 @@ def list_unused(paths: Sequence[str], settings: Settings, findings: Findings) ->
     """The lists and class files are read by others, and VOC holds the labels of other tasks."""
     typed = filter(None, (settings.train_split, settings.val_split))
     described = {*CLASS_FILES, *(Path(name + end).name for name in typed for end in ("", ".txt"))}
+    if any(path.endswith((".yaml", ".yml")) for path in paths):
+        with suppress(UserError):
+            described.update([found[0].name] if (found := ultralytics_file(settings.root)) else [])
     is_voc = (settings.root / "JPEGImages").is_dir()
     paths = [
         path

@@ -1,0 +1,61 @@
+"""The photos that annotation files speak of."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from segment.core.errors import UserError
+from segment.core.excerpts import some
+from segment.core.geometry import Size
+from segment.core.images import JPEG_SUFFIXES, is_image, open_image, orientation, read_photo
+from segment.data.layouts.tree import File, stem_of
+
+
+class PhotoFinder:
+    """Annotations name photos by paths from other folders, and from other machines."""
+
+    def __init__(self, photos: Sequence[File]) -> None:
+        self._by_stem = defaultdict(list)
+        for photo in photos:
+            self._by_stem[photo.stem].append(photo)
+
+    def find(self, written: str, annotation: File, split: str | None) -> File | None:
+        written = written.replace("\\", "/")
+        name, near = posixpath.basename(written), _beside(annotation, written)
+        tail = "/" + written.lstrip("./")
+        fitting = self._by_stem.get(stem_of(name) if is_image(name) else name, [])
+        for test in (
+            lambda photo: posixpath.normpath(photo.path) == near,
+            lambda photo: photo.path.endswith(tail),
+            lambda photo: photo.folder.split == split,
+            lambda photo: photo.folder.rest == annotation.folder.rest,
+            lambda photo: photo.name == name,
+        ):
+            if fitting[1:]:
+                fitting = list(filter(test, fitting)) or fitting
+        if fitting[1:]:
+            raise UserError(
+                f"{annotation.path} names {written}, which could be {some(p.path for p in fitting)}"
+                ". Choose the photos' folder with data.images."
+            )
+        return fitting[0] if fitting else None
+
+
+def photo_elsewhere(written: str, annotation: File) -> File | None:
+    """Annotations may be kept apart from their photos, and hold the way to them."""
+    path = _beside(annotation, written.replace("\\", "/"))
+    found = is_image(path) and os.path.isfile(path)  # noqa: PTH113 (a name may be any text)
+    return File(path, stem_of(posixpath.basename(path)), annotation.folder) if found else None
+
+
+def size_of(photo: Path | str, exif: bool = True) -> Size:
+    if not str(photo).lower().endswith(JPEG_SUFFIXES):
+        return read_photo(Path(photo)).shape[:2]
+    with open_image(photo) as image:  # its header is enough
+        return image.size if exif and orientation(image) >= 5 else image.size[::-1]
+
+
+def _beside(annotation: File, written: str) -> str:
+    return posixpath.normpath(f"{annotation.parent}/{written}")
