@@ -462,3 +462,11 @@ def test_a_drawn_background_is_a_class_of_a_sparse_set(root):
         write_labelme(root, name, shape("cat", "point", [9, 5]), shape("bg", "point", [5, 30]))
     assert opened(root).labels.names == ("background", "cat")
     assert masks_of(opened(root))["a"].shape == SIZE
+
+
+def test_previews_beside_labelme_files_are_no_masks(root):
+    for name in "ab":
+        write_labelme(root, name, shape("cat", "rectangle", [7, 4], [27, 19]))
+        (root / f"{name}.png").rename(root / f"{name}_overlay.png")
+        save(root / f"{name}.jpg", photo(ord(name)))
+    assert_read(root, dict.fromkeys("ab", boxes(CAT)), PETS[:2])

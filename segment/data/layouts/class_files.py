@@ -63,8 +63,15 @@ def ultralytics_file(root: Path) -> tuple[Path, dict[str, Any]] | None:
 def yaml_names(path: Path, names: Any) -> Names:
     with well_formed(path, "YAML with a list of names"):
         if isinstance(names, list):
-            return [name.strip() for name in names]
-        return {int(number): name.strip() for number, name in names.items()}
+            return list(map(label_of, names))
+        return {int(number): label_of(name) for number, name in names.items()}
+
+
+def label_of(written: object) -> str:
+    label = "" if written is None else str(written).strip()
+    if not label:
+        raise ValueError("a label is empty")
+    return label
 
 
 def read_class_file(path: Path) -> Classes:

@@ -132,7 +132,9 @@ class Drawings:
             file, (names, split, *_), _ = entry
             found = (finder.find(name, file, split or file.folder.split) for name in names)
             photo = next(filter(None, found), None) or self.embedded(file, names[0])
-            if photo := photo or photo_elsewhere(names[-1], file):
+            if not photo and not self.source.settings.images:
+                photo = photo_elsewhere(names[-1], file)
+            if photo:
                 by_photo.setdefault(photo, []).append(entry)
             else:
                 orphans.append(f"{file.path}: {names[-1]}")
@@ -214,13 +216,6 @@ def list_numbered(drawings: Drawings, own: Mapping[int, str] | None = None) -> L
         f"name: {some(unknown)}. Add them to the class list, or to data.classes.",
     )
     return drawings.listing(names, {str(number): name for number, name in names.items()})
-
-
-def label_of(written: object) -> str:
-    label = "" if written is None else str(written).strip()
-    if not label:
-        raise ValueError("a label is empty")
-    return label
 
 
 def digest_of(shapes: Iterable[tuple[str, Any]]) -> int:

@@ -44,9 +44,10 @@ def list_masks(
         else Pair(name, photo.path, None, photo.folder.split)
         for name, photo in zip(unique_names(photos), photos, strict=True)
     ]
-    if _is_ambiguous(source, matches):
-        return Listing(pairs)
     several = any(own[1:] for own in matches.values())
+    shared = len({own[0].path for own in matches.values()}) < len(matches)
+    if (several or shared) and _is_ambiguous(source, matches):
+        return Listing(pairs)
     labels = _labels(matches, several)
     return _joined(source, pairs, matches, labels) if several or labels else Listing(pairs)
 
@@ -114,10 +115,10 @@ def _is_ambiguous(source: Source, matches: Matches) -> bool:
 
 def _labels(matches: Matches, several: bool) -> dict[File, str]:
     """The class that each mask's folder or name tells, or none if the masks are not by class."""
-    couples = [(photo, mask) for photo, own in matches.items() for mask in own]
     # One mask a photo is by class only if each is named so, which a glance rules out.
-    if not several and not all(_name_label(*couple) for couple in evenly(couples, 20)):
+    if not several and not all(_name_label(p, matches[p][0]) for p in evenly([*matches], 20)):
         return {}
+    couples = [(photo, mask) for photo, own in matches.items() for mask in own]
     for label_of in (_folder_label, _name_label) if several else (_name_label,):
         labels = {mask: label_of(photo, mask) for photo, mask in couples}
         photos = Counter(label for _, label in {(photo, labels[mask]) for photo, mask in couples})

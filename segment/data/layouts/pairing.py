@@ -72,6 +72,8 @@ def match(
         return mask.folder.rest, _EXTRA.search(mask.stem) and bare(_EXTRA.sub("", mask.stem))
 
     waiting = _match(photos, masks, matches, lambda file: (file.folder.rest, file.stem))
+    if not waiting and len(matches) == len(masks):
+        return matches, waiting
     waiting = _match(photos, waiting, matches, in_folder)
     waiting = _match(photos, waiting, matches, in_folder, as_extra)
     if waiting and not same_folder:  # the two trees may be nested differently

@@ -25,7 +25,9 @@ class PhotoFinder:
         written = written.replace("\\", "/")
         name, near = posixpath.basename(written), _beside(annotation, written)
         tail = "/" + written.lstrip("./")
-        fitting = self._by_stem.get(stem_of(name) if is_image(name) else name, [])
+        fitting = self._by_stem.get(stem_of(name), [])
+        if not is_image(name):  # it may be written without its suffix
+            fitting = self._by_stem.get(name, fitting)
         for test in (
             lambda photo: posixpath.normpath(photo.path) == near,
             lambda photo: photo.path.endswith(tail),

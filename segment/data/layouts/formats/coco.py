@@ -9,8 +9,8 @@ from pycocotools import mask as rle
 from segment.core.geometry import Size
 from segment.data.findings import Findings
 from segment.data.layouts import Listing, is_background
-from segment.data.layouts.class_files import IGNORE_LABEL
-from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet, label_of
+from segment.data.layouts.class_files import IGNORE_LABEL, label_of
+from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet
 from segment.data.layouts.painting import Patch, Shape, polygons
 from segment.data.layouts.source import Source, typed_names
 from segment.data.layouts.tree import File, split_in

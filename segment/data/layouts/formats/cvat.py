@@ -9,6 +9,7 @@ import numpy as np
 from segment.core.errors import require
 from segment.core.geometry import Size
 from segment.data.layouts import Listing
+from segment.data.layouts.class_files import label_of
 from segment.data.layouts.drawn import (
     DIGEST_KEY,
     LEAST_DIGEST,
@@ -16,7 +17,6 @@ from segment.data.layouts.drawn import (
     Format,
     Sheet,
     in_order,
-    label_of,
 )
 from segment.data.layouts.painting import (
     Patch,

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from segment.core.errors import require
 from segment.core.geometry import Size
 from segment.core.images import is_image
 from segment.data.layouts import Listing
-from segment.data.layouts.drawn import Drawings, Format, Sheet, label_of, list_numbered
+from segment.data.layouts.class_files import label_of
+from segment.data.layouts.drawn import Drawings, Format, Sheet, list_numbered
 from segment.data.layouts.painting import Patch, Shape
 from segment.data.layouts.photos import PhotoFinder, size_of
 from segment.data.layouts.source import Source
@@ -45,6 +47,11 @@ def recognise(source: Source) -> Listing | None:
             with well_formed(file.path, _FORMAT.name):
                 rows = _rows(file, *header)
                 painter = _along_rows if _goes_along_rows(rows, file, source) else _down_columns
+            require(
+                any(runs.size for own in rows.values() for _, runs in own)
+                or split_in(file.stem) == "test",
+                f"{file.path} holds no run lengths. Export it again, or remove it.",
+            )
             for photo, own in rows.items():
                 shapes = [Shape(label, painter, runs) for label, runs in own if runs.size]
                 drawings.add(file, Sheet([photo], shapes, split=split_in(file.stem)))

@@ -12,7 +12,8 @@ import numpy as np
 from segment.core.geometry import Size
 from segment.core.images import is_image
 from segment.data.layouts import Listing
-from segment.data.layouts.drawn import Drawings, Format, Sheet, label_of
+from segment.data.layouts.class_files import label_of
+from segment.data.layouts.drawn import Drawings, Format, Sheet
 from segment.data.layouts.painting import (
     Patch,
     Shape,
@@ -100,7 +101,7 @@ def _shape(label: str, region: Any, size: Size) -> Shape | None:
 
     percent = np.array(size[::-1]) / 100
     if "rle" in region:
-        return Shape(label, _brush, bytes(region["rle"]))
+        return Shape(label, _brush, bytes(map(int, region["rle"])))
     if "imageDataURL" in region:
         return Shape(label, picture, (b64decode(region["imageDataURL"].partition(",")[2]), 0, 0))
     if "points" in region:

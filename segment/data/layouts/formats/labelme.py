@@ -8,7 +8,8 @@ import numpy as np
 
 from segment.core.files import atomic, cache_folder, digest
 from segment.data.layouts import Listing
-from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet, label_of
+from segment.data.layouts.class_files import label_of
+from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet
 from segment.data.layouts.painting import Shape, circle, corners, dots, outline, picture, stroke
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from segment.core.errors import UserError
 from segment.core.excerpts import evenly
+from segment.core.images import is_image
 from segment.data.decoding.masks import read_mask
 from segment.data.layouts import Listing
 from segment.data.layouts.mask_sets import ask_which, folder_name, list_masks
@@ -19,6 +20,9 @@ _MOST_SHADES = 32
 
 
 def recognise(source: Source) -> Listing | None:
+    beside = [mask for mask in source.masks[:1] if mask.folder.role is None]
+    if beside and source.json_with("shapes") and not _looks_like_a_mask(beside[0]):
+        return None  # they are previews of labelme's shapes
     listing = list_masks(source, source.photos, source.masks)
     if listing and not source.settings.masks and (rivals := _rivals(source, listing)):
         raise ask_which(source, [source.masks, *rivals])
@@ -27,14 +31,16 @@ def recognise(source: Source) -> Listing | None:
 
 def _rivals(source: Source, listing: Listing) -> list[list[File]]:
     """Other folders that hold a mask for most photos: DRIVE's mask/ is only the field of view."""
-    in_use = {file.parent for file in source.photos} | {file.parent for file in source.masks}
-    others = defaultdict(list)
-    for file in source.images_in(lambda folder: folder not in in_use):
-        others[folder_name(file.parent)].append(file)
+    photos = {photo.path for photo in source.photos}
+    others: dict[str, list[File]] = defaultdict(list)
+    for folder, files in source.folders.items():
+        unused = (f for f in files if f.path not in source.taken and f.path not in photos)
+        others[folder_name(folder)] += (file for file in unused if is_image(file.path))
     return [
         files
         for name, files in others.items()
-        if not _DERIVED.search(name)
+        if files
+        and not _DERIVED.search(name)
         and 2 * len(match(source.photos, files)[0]) >= sum(bool(p.mask) for p in listing.pairs)
         and all(map(_looks_like_a_mask, evenly(files, 3)))
     ]
