@@ -4,8 +4,6 @@ defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
 
-output: null # the folder to write to; default: a new one under outputs/
-
 hydra:
   output_subdir: null
   run:

@@ -1,29 +1,9 @@
+# The keys of the function segment.train.train, and the nested ones below.
 defaults:
-  - command
   - _self_
-  - model: mobilenet_segnet
-  - data: shapes
-  - optimizer: adamw
-  - scheduler: poly
-  - loss: ce_dice
-  - augment: default
-  - precision: auto
-  - logger: tensorboard
+  - train_keys
   - experiment: null
   - sweep: null
-
-epochs: null # the length: this or minutes. With neither, model.recipe.minutes
-minutes: null # of training; start-up and validation come on top
-seed: 0 # of the weights, the order and the augmentation, but not of the split
-init_from: null # a checkpoint or run folder to start from, also with other classes
-resume: null # a run folder to continue
-trust: false # lets resume run code from outside segment
-monitor: miou # what best.ckpt is best at: loss, mean_dice, iou_CLASS or any other logged score
-monitor_mode: auto # min or max; auto is min for a name with loss in it
-patience: null # stop after this many validations with no new best
-validate_every: auto # epochs between validations
-compile: false # use torch.compile, which pays only in long runs
-callbacks: null # more of Lightning's, as in +callbacks.NAME={_target_:module.Class}
 
 features: # the cache of a frozen encoder
   views: auto # augmented views of each image; auto fits them to minutes, or else takes 4
@@ -53,15 +33,3 @@ trainer: # Lightning's Trainer
   deterministic: null # true asks a GPU for repeatable results
   enable_progress_bar: true # shown only in a terminal or notebook
   profiler: null # simple or advanced
-
-hydra:
-  sweep:
-    dir: ${output}
-    subdir: .
-  help:
-    header: |
-      Train a model, and write its checkpoints, scores and report.
-
-        python -m segment.train model=dinov2 data=folder data.root=my_data minutes=2
-        python -m segment.train -m optimizer=adam,sgd seed=0,1,2 output=my_sweep
-        python -m segment.train resume=outputs/my_run

@@ -1,6 +1,7 @@
 """Semantic segmentation: `fit` trains, `load` gives a predictor, `runs` tabulates a sweep.
 
 `SegmentationModule`, `SegmentationDataModule` and the callbacks are for a Trainer of your own.
+Each command is a function too, as in `from segment.evaluate import evaluate`.
 Each imports what it needs when used, so that commands start quickly and ONNX needs no torch.
 """
 
@@ -52,12 +53,11 @@ def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
 
     The keys are strings, as on the command line: `fit("model=dinov2", "data.root=my_data")`.
     """
-    from segment.cli.command import compose
-    from segment.cli.training import train
-    from segment.core.children import require_main_guard
+    from segment.cli.training import fit
 
-    require_main_guard()
-    return train(compose("train", overrides, config_dir))
+    result = fit(overrides, config_dir)
+    print(result)
+    return result.folder
 
 
 def load(path: str | Path, **options: Any) -> "Predictor":  # noqa: UP037

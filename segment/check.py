@@ -1,29 +1,35 @@
-"""`python -m segment.check`: decode a whole data set, and report what it holds and lacks."""
+"""`python -m segment.check`."""
 
-from pathlib import Path
+from segment.core.errors import UserError
+from segment.core.keys import Output, checked
+from segment.core.outputs import Incomplete, Result, claim
+from segment.data.settings import Augment, Data, augment_config, data_config
 
-from segment.cli.command import Invocation, run
-from segment.core.outputs import claim
 
+@checked
+def check(data: Data, *, augment: Augment = "default", output: Output = None) -> Result:
+    """Decode a whole data set, and report what it holds and what is wrong with it.
 
-def check(invocation: Invocation) -> Path:
+    python -m segment.check data=folder data.root=my_data
+    """
     from segment.data.loading.mirroring import augmentation_for
     from segment.data.opening import audit
-    from segment.reports.check import WRITES, write_check
+    from segment.reports.check import WRITES, class_table, write_check
 
-    config = invocation.config
-    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
-    result = audit(config["data"])
-    augmentation = augmentation_for(result.dataset, config["augment"])
-    with claim(config["output"], "check", WRITES) as folder:
-        summary = write_check(result, augmentation, folder)
+    augment = augment_config(augment)
+    found = audit(data_config(data))
+    augmentation = augmentation_for(found.dataset, augment)
+    with claim(output, "check", WRITES) as folder:
+        content = write_check(found, augmentation, folder)
+    wrote = f"Wrote {folder}: {', '.join(WRITES)}."
     try:
-        result.accept()
-        print(summary)
-    finally:
-        print(f"Wrote {folder}: {', '.join(WRITES)}.")
-    return folder
+        found.accept()
+    except UserError as errors:
+        raise Incomplete(str(errors), Result(folder, content, wrote)) from None
+    return Result(folder, content, f"{class_table(content)}\n{wrote}")
 
 
 if __name__ == "__main__":
-    run("check", check)
+    from segment.cli.command import run
+
+    run("check")

@@ -1,21 +1,34 @@
-"""`python -m segment.compare`: rank the runs under a folder, and say which differences are real."""
+"""`python -m segment.compare`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from segment.cli.command import Invocation, run
-from segment.core.outputs import claim
+from segment.core.keys import Key, Output, Place, checked
+from segment.core.outputs import Result, claim
+from segment.core.tables import read_csv
 
 
-def compare(invocation: Invocation) -> None:
+@checked
+def compare(
+    runs: Annotated[Place, Key("a sweep's output, or any folder with runs below it")],
+    *,
+    output: Output = None,
+) -> Result:
+    """Rank the runs under a folder, and say which differences are real.
+
+    python -m segment.compare runs=outputs/sweep
+    """
     from segment.reports.leaderboard import WRITES, write_leaderboard
     from segment.reports.runs import run_folders
 
-    runs = Path(invocation.config["runs"]).expanduser()
-    run_folders(runs)  # refuses a wrong folder before an output is made
-    with claim(invocation.config["output"], "compare", WRITES) as folder:
-        print(write_leaderboard(runs, folder))
-    print(f"\nWrote {folder}: {', '.join(WRITES)}.")
+    run_folders(root := Path(runs).expanduser())  # refuses a wrong folder before an output is made
+    with claim(output, "compare", WRITES) as folder:
+        table = write_leaderboard(root, folder)
+    rows = list(read_csv(folder / "leaderboard.csv"))
+    return Result(folder, {"leaderboard": rows}, f"{table}\n\nWrote {folder}: {', '.join(WRITES)}.")
 
 
 if __name__ == "__main__":
-    run("compare", compare)
+    from segment.cli.command import run
+
+    run("compare")

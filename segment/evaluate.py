@@ -1,55 +1,60 @@
-"""`python -m segment.evaluate`: score a model on a split, and report where it fails."""
+"""`python -m segment.evaluate`."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
-from segment.cli.command import Invocation, run
 from segment.core.errors import require
 from segment.core.files import read_json
+from segment.core.keys import Key, Output, Place, checked
 from segment.core.model_files import find_model
-from segment.core.outputs import claim
-from segment.inference.options import Options
+from segment.core.outputs import Result, claim
+from segment.data.settings import DataChanges, data_config
+from segment.inference.options import Checkpoint, Options
 
 
-def evaluate(invocation: Invocation) -> Path:
-    config = invocation.config
-    Options.from_config(config)  # refuses a mistake before the slow imports
-    model = find_model(config["checkpoint"])
+@checked
+def evaluate(
+    checkpoint: Checkpoint,
+    *,
+    split: Annotated[Place, Key("a split's name, all, or a list file")] = "val",
+    data: DataChanges = None,
+    output: Output = None,
+    **options: Annotated[Any, Options],
+) -> Result:
+    """Score a model on a split, and write a report of where it fails.
+
+    python -m segment.evaluate checkpoint=outputs/my_run split=test
+
+    The data is the run's own. A data.KEY= (segment.check --help lists them) changes that one
+    setting, and data= replaces them all.
+    """
+    model = find_model(checkpoint)
 
     from segment.data.layouts.tree import SPLITS
     from segment.data.opening import reopen_dataset
     from segment.data.splits.unseen import to_score
-    from segment.inference.predictor import predictor_from
+    from segment.inference.predictor import load_predictor
     from segment.reports.evaluation import WRITES, summary, write_evaluation
 
-    predictor = predictor_from(config)
+    predictor = load_predictor(checkpoint, **options)
     card = predictor.card
     require(
-        "settings" in card.data or invocation.typed("data"),
+        "settings" in card.data or data,
         f"{model} does not say what data it was trained on. Give data= and data.root=.",
     )
-    settings = invocation.layered("data", card.data.get("settings", {}))
-    dataset, changes = reopen_dataset(card, settings, trust=config["trust"])
-    on_training = SPLITS.get(config["split"]) == "train"
-    selection = to_score(dataset, dataset.items(config["split"]), card, training=on_training)
+    config = data_config(data, card.data.get("settings"))
+    dataset, changes = reopen_dataset(card, config, trust=predictor.options.trust)
+    on_training = SPLITS.get(str(split)) == "train"
+    selection = to_score(dataset, dataset.items(str(split)), card, training=on_training)
 
-    training = _run_folder(model)
-    about = (read_json(training / "run.json") if training else {}) | {
-        "subject": f"{config['checkpoint']} on split {config['split']}",
-        "evaluation": " ".join(["python -m segment.evaluate", *invocation.overrides]),
-    }
-    with claim(config["output"], "evaluate", WRITES) as folder:
+    run = _run_folder(model)
+    about = read_json(run / "run.json") if run else {}
+    about["subject"] = f"{checkpoint} on split {split}"
+    with claim(output, "evaluate", WRITES) as folder:
         metrics = write_evaluation(
-            predictor,
-            dataset,
-            selection,
-            folder,
-            about,
-            run=training,
-            warnings=changes,
+            predictor, dataset, selection, folder, about, run=run, warnings=changes
         )
-    print(summary(metrics))
-    print(f"Wrote {folder}: {', '.join(WRITES)}.")
-    return folder
+    return Result(folder, metrics, f"{summary(metrics)}\nWrote {folder}: {', '.join(WRITES)}.")
 
 
 def _run_folder(model: Path) -> Path | None:
@@ -59,4 +64,6 @@ def _run_folder(model: Path) -> Path | None:
 
 
 if __name__ == "__main__":
-    run("evaluate", evaluate)
+    from segment.cli.command import run
+
+    run("evaluate")

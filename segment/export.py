@@ -1,19 +1,20 @@
-"""`python -m segment.export`: one ONNX file that holds all that prediction needs."""
+"""`python -m segment.export`."""
 
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
-from segment.cli.command import Invocation, run
 from segment.core.card import ModelCard
-from segment.core.errors import UserError, require, require_choice, require_number
+from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.images import list_images, read_photo
+from segment.core.keys import Key, Output, Place, Trust, checked
 from segment.core.model_files import EXPORT_FILE, find_model
-from segment.core.outputs import claim
+from segment.core.outputs import Result, claim
 from segment.core.progress import waiting
+from segment.data.settings import DataChanges, data_config
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,11 +26,23 @@ log = logging.getLogger("segment")
 CHECKED_PHOTOS = 3
 
 
-def export(invocation: Invocation) -> Path:
-    config = invocation.config
-    require_choice("int8", str(config["int8"]).lower(), ["true", "false"])
-    require_number("max_loss", config["max_loss"], 0)
-    checkpoint = find_model(config["checkpoint"])
+@checked
+def export(
+    checkpoint: Annotated[Place, Key("a .ckpt or a run folder")],
+    *,
+    int8: Annotated[bool, Key("calibrate on the training images and quantise")] = False,
+    max_loss: Annotated[float, Key("the points of validation mIoU that int8 may cost", 0)] = 1.0,
+    data: DataChanges = None,
+    trust: Trust = False,
+    output: Output = None,
+) -> Result:
+    """Write model.onnx, checked against the checkpoint on the run's own images.
+
+    python -m segment.export checkpoint=outputs/my-run int8=true output=deploy
+
+    If that data has moved, give data.root=; for other data, give data= too.
+    """
+    checkpoint = find_model(checkpoint)
     require(
         checkpoint.suffix.lower() != ".onnx", f"{checkpoint} is exported already. Give a .ckpt."
     )
@@ -39,9 +52,9 @@ def export(invocation: Invocation) -> Path:
         from segment.inference.quantization import quantize
         from segment.models.checkpoint import load_model
 
-        segmenter, card = load_model(checkpoint, trust=config["trust"])
-    dataset = _dataset(invocation, card)
-    with claim(config["output"], "export", [EXPORT_FILE]) as folder, TemporaryDirectory() as name:
+        segmenter, card = load_model(checkpoint, trust=trust)
+    dataset = _dataset(data, card, trust, needed=int8 or bool(data))
+    with claim(output, "export", [EXPORT_FILE]) as folder, TemporaryDirectory() as name:
         scratch, exported = Path(name), folder / EXPORT_FILE
         if dataset:
             items = evenly(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
@@ -51,28 +64,26 @@ def export(invocation: Invocation) -> Path:
         file, replaces = scratch / "float.onnx", exported.exists()
         with waiting("Converting to ONNX, which takes 10 to 30 seconds"):
             report = [write_verified(file, segmenter, card, photos)]
-        if dataset and config["int8"]:
+        if dataset and int8:
             source, file = file, scratch / "int8.onnx"
-            report.append(str(quantize(source, file, card, dataset, config["max_loss"])))
+            report.append(str(quantize(source, file, card, dataset, max_loss)))
         with atomic(exported) as target:
             file.copy(target)
-    print(*report, sep="\n")
     size = f"{exported.stat().st_size / 1e6:.1f} MB"
-    print(f"Wrote {exported} ({size}){', in place of the earlier export' * replaces}.")
-    return folder
+    report.append(f"Wrote {exported} ({size}){', in place of the earlier export' * replaces}.")
+    return Result(folder, {"file": str(exported)}, "\n".join(report))
 
 
-def _dataset(invocation: Invocation, card: ModelCard) -> Dataset | None:
+def _dataset(data: Any, card: ModelCard, trust: bool, needed: bool) -> Dataset | None:
     """The run's own data, or what was typed. A float export can do without."""
     from segment.data.opening import reopen_dataset
 
     stored = card.data.get("settings", {})
-    settings = invocation.layered("data", stored)
     try:
-        require(stored or invocation.typed("data"), "This checkpoint names no data. Give data=.")
-        dataset, changes = reopen_dataset(card, settings, trust=invocation.config["trust"])
+        require(stored or data, "This checkpoint names no data. Give data=.")
+        dataset, changes = reopen_dataset(card, data_config(data, stored), trust=trust)
     except UserError as error:
-        if invocation.config["int8"] or settings != stored:
+        if needed:
             raise
         log.warning(f"{error}\nThe export will be checked on generated images instead.")
         return None
@@ -89,4 +100,6 @@ def _generated_photos(scratch: Path) -> list[np.ndarray]:
 
 
 if __name__ == "__main__":
-    run("export", export)
+    from segment.cli.command import run
+
+    run("export")

@@ -5,6 +5,7 @@ import os
 import pytest
 
 os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,7 +25,8 @@ def shapes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(shapes):
     """The overrides of a run that takes a moment."""
-    return ("data=folder", f"data.root={shapes}", "data.size=[32,32]", "data.batch_size=4")
+    data = ("data=folder", f"data.root={shapes}", "data.size=[32,32]", "data.batch_size=4")
+    return ("model=mobilenet_segnet", *data)
 
 
 @pytest.fixture(scope="session")

@@ -4,5 +4,5 @@ defaults:
 scale: [0.8, 1.3]
 aspect: 1.15
 focus: 0.5
-horizontal_flip: auto # a probability; auto is 0.5, or 0 where classes are left and right
+horizontal_flip: auto
 colour: 0.15

@@ -1,21 +1,20 @@
 """Sorting a command line into Hydra's flags and the keys, in whatever order they were typed."""
 
 import sys
+from argparse import ArgumentParser
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
-from hydra._internal.utils import get_args_parser
-
 from segment.core.errors import UserError
 
-_MAIN_PATHS = {
-    "evaluate": "checkpoint",
-    "export": "checkpoint",
-    "predict": "input",
-    "compare": "runs",
-}
+_MAIN_PATHS = {"evaluate": "checkpoint", "export": "checkpoint", "compare": "runs"}
+_MAIN_PATHS |= {"predict": "input", "suggest": "input"}
+_SWITCHES = "--help -h,--multirun -m,--hydra-help,--resolve,--run -r,--shell-completion -sc"
+_WITH_A_VALUE = (
+    "--cfg -c,--package -p,--config-path -cp,--config-name -cn,--config-dir -cd,--info -i"
+)
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,14 @@ class Arguments:
     @classmethod
     def of(cls, command: str) -> Self:
         """Those of this process."""
-        typed = sys.argv[1:]
-        if "--version" in typed:
-            print(f"segment {version('segment')}")
-            sys.exit()
-        parsed, unknown = get_args_parser().parse_known_intermixed_args(typed)
+        typed, parser = sys.argv[1:], ArgumentParser(add_help=False)
+        parser.add_argument("overrides", nargs="*")
+        parser.add_argument("--version", action="version", version=f"segment {version('segment')}")
+        for names in _SWITCHES.split(","):
+            parser.add_argument(*names.split(), action="store_true")
+        for names in _WITH_A_VALUE.split(","):
+            parser.add_argument(*names.split(), nargs="?")
+        parsed, unknown = parser.parse_known_intermixed_args(typed)
         for flag in unknown:
             key, _, value = flag.lstrip("-").partition("=")
             example = f"{key.replace('-', '_')}={value or 'VALUE'}"

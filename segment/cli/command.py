@@ -15,10 +15,15 @@ from omegaconf import DictConfig, OmegaConf
 from segment.cli.arguments import Arguments
 from segment.cli.mistakes import exit_on_mistake, explained
 from segment.cli.overrides import key_of, quote
+from segment.cli.schema import function_of, register
+from segment.core.children import preload_in_children
 from segment.core.configs import dotted
+from segment.core.errors import require
 from segment.core.installation import CONF
+from segment.core.keys import keys_of
+from segment.core.outputs import Incomplete
 from segment.core.presets import outside_code
-from segment.core.process import exit_quickly, show_log, tune_process
+from segment.core.process import exit_quickly, showing_log, tune_process
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,12 @@ class Invocation:
     def typed(self, key: str) -> bool:
         return key in map(key_of, self.overrides)
 
-    def layered(self, group: str, stored: dict[str, Any]) -> dict[str, Any]:
-        """`stored` settings under the `group.*` keys that were typed; `group=` replaces them."""
+    def typed_keys(self, group: str) -> dict[str, Any]:
+        """The `group.*` keys that were typed, or under `group=` all of them."""
         if self.typed(group):
             return dict(self.config[group])
         keys = [key.split(".") for key in map(key_of, self.overrides)]
-        return stored | {key[1]: self.config[group][key[1]] for key in keys if key[0] == group}
+        return {key[1]: self.config[group][key[1]] for key in keys if key[0] == group}
 
 
 def compose(
@@ -59,32 +64,52 @@ def compose(
 ) -> Invocation:
     """The config that `python -m segment.COMMAND OVERRIDES` would get."""
     quoted = [quote(override) for override in overrides]
-    show_log()
     with explained(partial(_keys, command, config_dir, quoted)):
         config = _compose(command, quoted, config_dir)
         return Invocation.of(config, config.hydra)
 
 
-def run(
-    command: str, task: Callable[[Invocation], Any], arguments: Arguments | None = None
-) -> None:
-    """Be `python -m segment.COMMAND`, by default with this process's arguments."""
+def run(command: str) -> None:
+    """Be `python -m segment.COMMAND`."""
     with exit_on_mistake():
-        arguments = arguments or Arguments.of(command)
+        arguments = Arguments.of(command)
         if arguments.sweep and not arguments.help:
-            from segment.cli.trials import sweep_command
+            from segment.cli.sweep import sweep
 
-            sweep_command(command, task, arguments)
+            sweep(command, arguments)
         else:
-            launch(command, task, arguments)
+            launch(command, partial(call, command), arguments)
+
+
+def call(command: str, invocation: Invocation) -> None:
+    """Give the command's function its keys as plain arguments, and print its result."""
+    if command == "train":  # whose config is nested, and is stored with the run
+        from segment.cli.training import train
+
+        preload_in_children("segment.data.loading.datasets")
+        if result := train(invocation):
+            print(result)
+        return
+    function, arguments = function_of(command), {}
+    for key in keys_of(function):
+        section = key.name.rpartition(".")[0]
+        holder = invocation.config[section] if section else invocation.config
+        require(isinstance(holder, dict), f"Give {key.name}= and its like, not {section}=.")
+        is_change = key.option and key.default is None
+        name = key.name.rpartition(".")[2]
+        arguments[key.argument] = invocation.typed_keys(name) if is_change else holder[name]
+    try:
+        print(function(**arguments))
+    except Incomplete as incomplete:
+        print(incomplete.result)
+        raise
 
 
 def launch(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:
     """Let Hydra call `task`: once, or for each trial of a sweep."""
 
     def job(config: DictConfig) -> Any:
-        show_log()
-        with exit_on_mistake(), explained():  # or Hydra adds a banner of its own
+        with showing_log(), exit_on_mistake(), explained():  # or Hydra adds a banner of its own
             invocation = Invocation.of(config, HydraConfig.get())
             if not (invocation.config.get("trust") or outside_code(invocation.config)):
                 exit_quickly()  # others' code may need the collector to close its files
@@ -99,14 +124,14 @@ def launch(command: str, task: Callable[[Invocation], Any], arguments: Arguments
                 print(_help(command, quoted, arguments.config_dir))
             else:
                 sys.argv[1:] = [*quoted, *arguments.flags]
-                hydra.main(str(CONF), command)(job)()
+                hydra.main(str(CONF), register(command))(job)()
 
 
 def _compose(command: str, overrides: list[str], config_dir: Path | str | None) -> DictConfig:
     folders = [f"file://{Path(config_dir).resolve()}"] if config_dir else []
     with hydra.initialize_config_dir(str(CONF)):
         searching = f"hydra.searchpath={folders}"
-        return hydra.compose(command, [*overrides, searching], return_hydra_config=True)
+        return hydra.compose(register(command), [*overrides, searching], return_hydra_config=True)
 
 
 def _keys(

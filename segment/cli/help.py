@@ -1,21 +1,21 @@
-"""`--help`: each key's value, beside the comment that explains it in its YAML."""
+"""`--help`: each key's value, beside the help that its declaration or its YAML gives."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from inspect import getdoc
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from tabulate import tabulate
 
 from segment.cli.overrides import as_typed
+from segment.cli.schema import COMMANDS, GROUP_KEYS, function_of
 from segment.core.configs import dotted
 from segment.core.installation import CONF, DOCS
+from segment.core.keys import keys_of
 
-COMMANDS = ("check", "train", "evaluate", "predict", "export", "compare", "split", "augment")
 _KEY_LINE = re.compile(r"( *)(\w+):[^#]*(?:# (.*))?")
-_SHARED = ("command", "inference")
 _LONGEST_VALUE = 24
 _FOOTER = f"""Beside an option such as data=voc, --help shows that option's keys. --cfg job prints
 the whole config, and --config-dir DIR adds options of your own.
@@ -47,8 +47,7 @@ def help_text(
 
 
 def _header(command: str) -> str:
-    content = yaml.safe_load((CONF / f"{command}.yaml").read_bytes())
-    return str(content["hydra"]["help"]["header"]).strip()
+    return (getdoc(function_of(command)) or "").replace("\npython -m", "\n  python -m")
 
 
 def _options(group: str, taken: str | None, folders: Sequence[Path]) -> str:
@@ -70,12 +69,14 @@ def _meanings(command: str, taken: Mapping[str, str], folders: Sequence[Path]) -
         for file in sorted(folder.glob(f"{group}/*.yaml"))
     ]
     own = [(prefix, file) for prefix, file in files if file.stem == taken[prefix[:-1]]]
-    roots = [("", CONF / f"{name}.yaml") for name in (*_SHARED, command)]
+    roots = [("", file) for file in CONF.glob(f"{command}.yaml")]
+    declared = [("", function_of(command))]
+    declared += [(f"{group}.", each) for group in GROUP_KEYS for each in GROUP_KEYS[group]]
     return {
         prefix + key: comment
         for prefix, file in (*files, *own, *roots)
         for key, comment in _comments(file)
-    }
+    } | {prefix + key.name: key.help for prefix, target in declared for key in keys_of(target)}
 
 
 def _comments(file: Path) -> Iterator[tuple[str, str]]:

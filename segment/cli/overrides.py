@@ -1,6 +1,9 @@
 """From what users type to Hydra's override grammar, which rejects many ordinary paths."""
 
+import json
+import os
 import re
+from collections.abc import Iterator, Mapping
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -49,6 +52,16 @@ def quote(override: str, *, sweep: bool = False) -> str:
     text = yaml.safe_dump(plain, default_flow_style=True, allow_unicode=True, width=inf).strip()
     resolver = "${oc.create:" + QuotedString(text, Quote.double).with_quotes() + "}"
     return f"{key}={literal(resolver)}"
+
+
+def overrides_for(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """What one would type for plain Python values."""
+    for key, value in values.items():
+        if isinstance(value, Mapping) and not prefix and key != "callbacks":
+            yield from overrides_for(value, f"{key}.")
+        else:
+            plain = json.loads(json.dumps(value, default=os.fspath))
+            yield f"{prefix}{key}={literal(plain)}"
 
 
 def _typed(text: Any) -> Any:

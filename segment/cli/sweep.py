@@ -1,6 +1,7 @@
 """`train -m`: each trial runs in a process of its own, and a leaderboard ranks them."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,28 +9,34 @@ from typing import Any
 from segment.cli import training_config
 from segment.cli.arguments import Arguments
 from segment.cli.command import Invocation
-from segment.cli.isolation import run_apart
+from segment.cli.mistakes import exit_on_mistake
 from segment.cli.overrides import key_of
-from segment.cli.training import about
-from segment.cli.trials import Sweep, swept
+from segment.cli.training import about, train_config
+from segment.cli.trials import Sweep, sweep_command, swept
+from segment.core.children import child_context, end_with_parent, preload_in_children
 from segment.core.errors import UserError, require
 from segment.core.files import read_json
 from segment.core.installation import require_extra
 from segment.core.model_files import find_model, has_checkpoint
 from segment.core.outputs import claim
+from segment.core.process import showing_log, tune_process
+from segment.core.progress import waiting
 from segment.training.record import WRITES, RunRecord, write_config
+from segment.training.signals import passed_to_children
 
 PRESET_EXTRAS = {"sweep=optuna": "optuna", "sweep=slurm": "submitit"}
 
 
-def sweep(arguments: Arguments) -> None:
+def sweep(command: str, arguments: Arguments) -> None:
     from segment.reports import leaderboard
 
+    if command != "train":
+        return sweep_command(command, arguments)
     _check(arguments.overrides)
     with swept("train", trial, arguments, leaderboard.WRITES) as trials:
         print(f"\n{leaderboard.write_leaderboard(trials.folder, trials.folder)}")
     print(f"Wrote {trials.folder}: leaderboard.csv, report.html and a folder for each trial.")
-    trials.require_no_failure()
+    return trials.require_no_failure()
 
 
 def trial(trials: Sweep, invocation: Invocation) -> float:
@@ -38,7 +45,7 @@ def trial(trials: Sweep, invocation: Invocation) -> float:
     folder = trials.begin(invocation, training_config.identity(config), _starts_from(config))
     begun = has_checkpoint(folder)
     config |= {"output": str(folder), "resume": str(folder) if begun else None}
-    cause = run_apart(config, facts)
+    cause = _run_apart(config, facts)
     if cause is None:
         return float(read_json(folder / "metrics.json")["miou"])
     record = RunRecord(folder)
@@ -48,6 +55,44 @@ def trial(trials: Sweep, invocation: Invocation) -> float:
             write_config(folder, config)
     trials.note_failure(folder)
     return 0.0
+
+
+def _run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:
+    """In a process of its own, with which its leaks and crashes end. Gives a failure's cause."""
+    try:
+        training_config.check(config)
+    except UserError as mistake:
+        print(f"Error: {mistake}", file=sys.stderr)
+        return str(mistake)
+    preload_in_children("segment.training.run")  # torch is imported once a sweep
+    context = child_context()
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_run_here, args=(config, facts, sender))
+    with passed_to_children() as stop_request:
+        with waiting("Starting"):
+            child.start()
+        if stop_request.made:  # before there was a child to tell
+            child.terminate()
+        child.join()
+    if stop_request.made:
+        raise KeyboardInterrupt
+    if receiver.poll():
+        return str(receiver.recv())
+    killed = f"Its process ended with status {child.exitcode}; -9 usually means out of memory."
+    return killed if child.exitcode else None
+
+
+def _run_here(config: dict[str, Any], facts: dict[str, Any], sender: Any) -> None:
+    end_with_parent()
+    tune_process()
+    preload_in_children("segment.data.loading.datasets")
+    with showing_log(), exit_on_mistake():
+        try:
+            print(train_config(config, facts))
+        except Exception as error:
+            cause = str(error) if isinstance(error, UserError) else repr(error)
+            sender.send(cause[:2000])  # short enough for the pipe to hold unread
+            raise
 
 
 def _check(typed: list[str]) -> None:

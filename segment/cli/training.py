@@ -2,23 +2,32 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from segment.cli import training_config
-from segment.cli.command import Invocation
+from segment.cli.command import Invocation, compose
 from segment.cli.overrides import key_of
-from segment.core.children import preload_in_children
+from segment.core.children import require_main_guard
 from segment.core.errors import UserError
 from segment.core.files import read_json
+from segment.core.outputs import Result
 from segment.core.presets import outside_code
-from segment.core.process import tune_process
+from segment.core.process import showing_log
 from segment.core.progress import waiting
 from segment.training.record import require_no_run
 from segment.training.signals import Interrupted
 
 
-def train(invocation: Invocation) -> Path:
+def fit(overrides: Iterable[str], config_dir: Path | str | None = None) -> Result:
+    """A run in the caller's process, whose settings stay as they are."""
+    require_main_guard()
+    with showing_log():
+        return train(compose("train", overrides, config_dir)) or Result(Path(), {}, "")
+
+
+def train(invocation: Invocation) -> Result | None:
     if invocation.config["resume"]:
         config = training_config.resumed_config(invocation)
     else:
@@ -26,12 +35,11 @@ def train(invocation: Invocation) -> Path:
     return train_config(config, about(invocation))
 
 
-def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
+def train_config(config: dict[str, Any], about: dict[str, Any]) -> Result | None:
+    """Of several ranks, only the first has a result."""
     training_config.check(config)
     if config["output"] and not config["resume"]:
         require_no_run(Path(config["output"]).expanduser())
-    tune_process()  # also for a sweep's trial and a notebook
-    preload_in_children("segment.data.loading.datasets")
 
     with waiting("Starting"):
         from segment.reports.evaluation import summary
@@ -49,10 +57,10 @@ def train_config(config: dict[str, Any], about: dict[str, Any]) -> Path:
             print(f"Stopped. To continue: python -m segment.train {resume}{trust}", file=sys.stderr)
         raise KeyboardInterrupt from None
     if folder is None:
-        return Path(config["output"] or ".")
-    print(summary(read_json(folder / "metrics.json")))
-    print(f"Wrote {folder}: report.html, metrics.json, checkpoints/best.ckpt and logs/.")
-    return folder
+        return None
+    metrics = read_json(folder / "metrics.json")
+    wrote = f"Wrote {folder}: report.html, metrics.json, checkpoints/best.ckpt and logs/."
+    return Result(folder, metrics, f"{summary(metrics)}\n{wrote}")
 
 
 def about(invocation: Invocation) -> dict[str, Any]:

@@ -10,10 +10,12 @@ import yaml
 
 from segment.cli.command import Invocation
 from segment.cli.overrides import as_typed, key_of
-from segment.core.errors import UserError, require, require_choice, require_number
+from segment.cli.schema import function_of
+from segment.core.errors import UserError, require, require_number
 from segment.core.installation import CONF, require_extra
-from segment.core.presets import outside_code, preset
-from segment.data.loading.keys import LOADER_KEYS, check_loader_keys
+from segment.core.keys import check_keys
+from segment.core.presets import merged, outside_code, preset
+from segment.data.settings import Loading, augment_config
 
 # What a resumed run may change, since it does not alter what is learnt from what.
 RESUME_KEYS = [
@@ -74,7 +76,9 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    config = _later_keys() | config
+    config = merged(
+        _later_keys() | {"logger": config.get("logger", _later_keys()["logger"])}, config
+    )
     outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,
@@ -90,7 +94,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         )
         group, _, name = key.partition(".")
         if name:
-            config[group] = invocation.layered(group, config[group])
+            config[group] = config[group] | invocation.typed_keys(group)
         else:
             config[key] = invocation.config.get(key)
     return config | {"output": str(folder), "resume": str(folder)}
@@ -98,37 +102,41 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
 
 def identity(config: dict[str, Any]) -> dict[str, Any]:
     """What a sweep knows a trial by. A later release's keys count only where they are set."""
-    unset = {key for key, default in _later_keys().items() if config.get(key) == default}
-    augment = {k: v for k, v in config["augment"].items() if k != "transforms" or v}
-    return {k: v for k, v in config.items() if k not in unset} | {
-        "augment": augment,
-        "output": None,
-    }
+
+    def without(own: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: without(value, later[key]) if key in ("data", "augment") else value
+            for key, value in own.items()
+            if key not in later or value != later[key]
+        }
+
+    return without(config, _later_keys()) | {"output": None}
 
 
 def _later_keys() -> dict[str, Any]:
     """What the config of a run from 0.2.0 lacks."""
-    return {"monitor_mode": "auto", "callbacks": None, "logger": preset("logger", "tensorboard")}
+    return {
+        "monitor_mode": "auto",
+        "callbacks": None,
+        "logger": preset("logger", "tensorboard"),
+        "augment": {"transforms": []},
+        "data": {"sparse": False},
+    }
 
 
 def check(config: Mapping[str, Any]) -> None:
-    data, trainer = config["data"], config["trainer"]
-    counts = {key: config[key] for key in ("epochs", "patience", "validate_every")} | {
-        "features.views": config["features"]["views"],
-        "trainer.accumulate_grad_batches": trainer["accumulate_grad_batches"],
-    }
-    for key, value in counts.items():
-        if value is not None and (value != "auto" or key in ("epochs", "patience")):
-            require_number(key, value, 1, whole=True)
-    if config["minutes"] is not None:
-        require_number("minutes", config["minutes"], 0.001)
-    check_loader_keys(*(data[key] for key in LOADER_KEYS))
+    trainer = config["trainer"]
+    check_keys(function_of("train"), config)
+    check_keys(Loading, config["data"], "data.")
+    augment_config(config["augment"])
+    if (views := config["features"]["views"]) != "auto":
+        require_number("features.views", views, 1, whole=True)
+    together = trainer["accumulate_grad_batches"]
+    require_number("trainer.accumulate_grad_batches", together, 1, whole=True)
     require_number("model.recipe.loss_stride", config["model"]["recipe"]["loss_stride"], 1)
-    require_number("seed", config["seed"], 0, whole=True)
     require_number("features.disk_gb", config["features"]["disk_gb"], 0)
     for key in config["optimizer"].keys() & {"lr", "backbone_lr_scale", "weight_decay"}:
         require_number(f"optimizer.{key}", config["optimizer"][key], 0)
-    require_choice("monitor_mode", config["monitor_mode"], ["auto", "min", "max"])
     logger = trainer.get("logger", config["logger"])
     require(
         not logger or (isinstance(logger, dict) and "_target_" in logger),

@@ -22,9 +22,6 @@ _BAND = 1024
 UPRIGHT = 1
 """The EXIF orientation of a photo that is stored as it is shown."""
 
-# Pillow's own guard warns from 9,500 pixels a side. `open_image` guards in its place.
-Image.MAX_IMAGE_PIXELS = None
-
 
 def list_files(folder: Path) -> list[str]:
     """The sorted relative paths of the files under `folder`, without file managers' litter.
@@ -68,6 +65,10 @@ def open_image(path: Path | str) -> Generator[Image.Image]:
             require(image.format != "EPS", f"{path} is PostScript. Convert it to PNG.")
             require_readable_size(path, image.height, image.width)
             yield image
+    except Image.DecompressionBombError as error:
+        raise UserError(
+            f"{path} is past Pillow's limit. If you trust it, set PIL.Image.MAX_IMAGE_PIXELS = None."
+        ) from error
     except (
         OSError,
         ValueError,

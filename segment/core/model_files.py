@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from segment.core.errors import UserError
+from segment.core.keys import Place
 
 EXPORT_FILE = "model.onnx"
 
@@ -19,7 +20,7 @@ def has_checkpoint(run: Path) -> bool:
     return best_checkpoint(run).exists() or last_checkpoint(run).exists()
 
 
-def find_model(path: Path | str) -> Path:
+def find_model(path: Place) -> Path:
     """The model file that `path` stands for: itself, a run's best, or the export in it."""
     path = Path(path).expanduser()
     # A run that stopped before its first validation has no best yet.

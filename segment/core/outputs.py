@@ -8,14 +8,42 @@ import os
 import sqlite3
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
 from segment.core.errors import InUse, UserError, require
 from segment.core.files import PARTIAL, remove_partial_files, unwritable
+from segment.core.keys import Place
 from segment.core.ledger import STATE, Ledger, Version, held
 from segment.core.model_files import has_checkpoint
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command gives. It stands for its folder wherever a path is taken."""
+
+    folder: Path
+    content: dict[str, Any]
+    """Its figures, such as those of metrics.json."""
+    summary: str
+    """What the command line prints."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+class Incomplete(UserError):
+    """The command has a result, and also mistakes to report."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def new_output(command: str) -> Path:
@@ -34,7 +62,7 @@ def new_output(command: str) -> Path:
 
 
 @contextmanager
-def claim(output: Path | str | None, command: str, writes: Sequence[str]) -> Generator[Path]:
+def claim(output: Place | None, command: str, writes: Sequence[str]) -> Generator[Path]:
     """Hold `output` for `command`, which may then write the files and folders in `writes`.
 
     Refuses a folder that another command holds, or where one of `writes` is not this command's or

@@ -15,7 +15,7 @@ def preset(group: str, name: str, **context: Any) -> dict[str, Any]:
     own = yaml.safe_load((CONF / group / f"{name}.yaml").read_bytes())
     result: dict[str, Any] = {}
     for parent in own.pop("defaults", ()):
-        if parent != "_self_":
+        if parent not in ("_self_", "keys"):  # the latter are a dataclass's defaults
             result = merged(result, preset(group, parent, **context))
     return merged(result, _resolved(own, context))
 

@@ -13,6 +13,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+from PIL import Image
 from tqdm import tqdm
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -25,23 +26,20 @@ class _AboveProgressBars(logging.Handler):
         tqdm.write(record.getMessage(), file=sys.stderr)
 
 
-def show_log() -> None:
-    log = logging.getLogger("segment")
-    log.handlers = [_AboveProgressBars()]
-    log.propagate = False
-    log.setLevel(logging.INFO)
-    warnings.filterwarnings("ignore", "IProgress not found")  # of widgets, which no bar here uses
-
-
 @contextmanager
-def unless_loaded(module: str) -> Generator[None]:
-    """Within, an optional import of `module` fails, if it has not been imported before."""
-    sys.modules.setdefault(module, None)  # type: ignore[arg-type]
+def showing_log() -> Generator[None]:
+    """Within, our log goes to the terminal, above the progress bars."""
+    log = logging.getLogger("segment")
+    before = log.handlers, log.propagate, log.level
+    log.handlers, log.propagate = [_AboveProgressBars()], False
+    log.setLevel(logging.INFO)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # no bar here is a widget
+            yield
     finally:
-        if sys.modules[module] is None:
-            del sys.modules[module]
+        log.handlers, log.propagate = before[:2]
+        log.setLevel(before[2])
 
 
 @cache
@@ -60,7 +58,8 @@ def _abandon_objects() -> None:
 
 
 def tune_process() -> None:
-    """Call it before torch is imported."""
+    """Only for a process of our own. Call it before torch is imported."""
+    Image.MAX_IMAGE_PIXELS = None  # `open_image` has a limit of its own
     gc.set_threshold(10_000)  # or it searches torch's million objects again and again as they load
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its tips are on settings of ours
     warnings.filterwarnings("ignore", "__array__ implementation", module="pycocotools")

@@ -1,44 +1,76 @@
-"""The `data` config, checked. conf/data/folder.yaml says what each key means."""
+"""The `data` and `augment` keys. Checking them needs no slow import."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from segment.core.errors import UserError, require, require_choice, require_number
+from segment.core.errors import UserError, require
+from segment.core.keys import Auto, Key, Place, check_keys, defaults_of, keys_of, require_known
 from segment.core.labels import Colour
-
-ENCODINGS = ("ids", "greys", "colours", "nonzero", "threshold", "alpha")
+from segment.core.presets import preset
 
 type Names = list[str] | dict[int, str]
 """Class names: of the ids in order, or by id."""
+type Data = Annotated[
+    Place | Mapping[str, Any], Key("the data's folder, or the data.* keys", option="folder")
+]
+type DataChanges = Annotated[
+    Place | Mapping[str, Any] | None,
+    Key("where the model's own data has moved to, or the data.* keys to change", option="shapes"),
+]
+type Augment = Annotated[
+    str | Mapping[str, Any], Key("an augment= option, or its keys", option="default")
+]
 
 
+# fmt: off
 @dataclass(frozen=True)
 class Settings:
-    root: Path
-    images: str | None = None
-    masks: str | None = None
-    layout: dict[str, Any] | None = None
-    negatives: bool = False
-    sparse: bool = False
-    classes: Names | None = None
-    colours: list[Colour] | None = None
-    map: dict[str, str] | None = None
-    keep: list[str] | None = None
-    ignore_index: int | Literal["auto"] | None = "auto"
-    binary: bool = False
-    encoding: str = "auto"
-    white: int | Literal["auto"] = "auto"
-    exif: bool = True
-    train_split: str | None = None
-    val_split: str | None = None
-    val_ratio: float = 0.1
-    split_seed: int = 0
-    folds: int | None = None
-    fold: int = 0
-    group: str | None = None
+    """What the data is, and how it is split."""
+
+    root: Annotated[Path, Key("the data's folder")]
+    images: Annotated[str | None, Key(
+        "the photos' folder, if it has no usual name; may be relative to root")] = None
+    masks: Annotated[str | None, Key(
+        "the masks' or annotations' folder, or one file of them; may be relative to root")] = None
+    layout: Annotated[dict[str, Any] | None, Key(
+        "{_target_: ...} of a function that lists a layout of your own")] = None
+    negatives: Annotated[bool, Key(
+        "photos with no annotation show only background, and are used")] = False
+    sparse: Annotated[bool, Key(
+        "what is not drawn is void, not background: for clicks, scribbles and samples")] = False
+
+    classes: Annotated[Names | None, Key(
+        "the ids' names in order, or {id: name}; default: the layout's, or the ids found")] = None
+    colours: Annotated[list[Colour] | None, Key(
+        "one [r,g,b] a class, for RGB masks; default: the layout's file")] = None
+    map: Annotated[dict[str, str] | None, Key(
+        "{id or name: id, name or void}, to merge or void classes")] = None
+    keep: Annotated[list[str] | None, Key(
+        "keep these classes against background, on the images that show them")] = None
+    ignore_index: Annotated[int | Auto | None, Key(
+        "the void id, or null for none; auto is 255, unless masks are 0 and 255")] = "auto"
+    binary: Annotated[bool, Key("every id but 0 is foreground")] = False
+    encoding: Annotated[
+        Literal["auto", "ids", "greys", "colours", "nonzero", "threshold", "alpha"],
+        Key("of the masks: ids, greys, colours, nonzero, threshold or alpha")] = "auto"
+    white: Annotated[int | Auto, Key(
+        "the level that is white in photos of more than 8 bits", least=1)] = "auto"
+    exif: Annotated[bool, Key("turn photos upright as viewers do")] = True
+
+    train_split: Annotated[str | None, Key(
+        "a split's name or a list file; default: the data's own, or automatic")] = None
+    val_split: Annotated[str | None, Key("the same, or auto to split the data anew")] = None
+    val_ratio: Annotated[float, Key("of the automatic split", 0, 1, strictly=True)] = 0.1
+    split_seed: Annotated[int, Key("of the automatic split", least=0)] = 0
+    folds: Annotated[int | None, Key("split into this many folds", least=2)] = None
+    fold: Annotated[int, Key("the fold to validate on, from 0", least=0)] = 0
+    group: Annotated[str | None, Key(
+        "a regular expression: paths in which it finds the same text stay on one side")] = None
+    # fmt: on
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:
@@ -52,31 +84,79 @@ class Settings:
                 raise UserError(
                     f"data.{key}={given[key]} is not valid. An example: 'data.{key}={example}'"
                 ) from error
+        check_keys(cls, given, "data.")
         return cls(**given)
 
     def __post_init__(self) -> None:
-        require_choice("data.encoding", self.encoding, ("auto", *ENCODINGS))
-        for key in ("negatives", "sparse", "binary", "exif"):
-            require(isinstance(getattr(self, key), bool), f"data.{key} is true or false.")
-        if self.ignore_index not in ("auto", None):
-            require_number("data.ignore_index", self.ignore_index, -(2**31), whole=True)
-        if self.white != "auto":
-            require_number("data.white", self.white, 1, whole=True)
-        require_number("data.split_seed", self.split_seed, 0, whole=True)
         require(
-            isinstance(self.val_ratio, float) and 0 < self.val_ratio < 1,
-            f"data.val_ratio={self.val_ratio} is not valid: give a share between 0 and 1.",
+            not self.folds or self.val_split in (None, "auto"),
+            "Give data.folds or data.val_split, not both.",
         )
-        if self.folds is not None:
-            require_number("data.folds", self.folds, 2, whole=True)
-            require(
-                self.val_split in (None, "auto"), "Give data.folds or data.val_split, not both."
-            )
-        require_number("data.fold", self.fold, 0, whole=True)
         require(
             self.fold < (self.folds or 1),
             f"data.fold={self.fold} needs data.folds={self.fold + 1} or more: folds count from 0.",
         )
+
+
+# fmt: off
+@dataclass
+class Loading:
+    """The `data` keys that say how samples reach the network."""
+
+    size: Annotated[tuple[int, int] | Auto, Key(
+        "the [height,width] that the network trains on", least=8)] = "auto"
+    resize: Annotated[Literal["scale", "stretch", "native"], Key(
+        "how an image is brought to that size: scale, stretch or native")] = "scale"
+    zoom: Annotated[float | Auto, Key(
+        "enlarges the photo against that size; auto is higher for finer masks", least=0.1)] = "auto"
+    batch_size: Annotated[int | Auto, Key("for each device; auto is the model's", least=1)] = "auto"
+    workers: Annotated[int | Auto, Key("loader processes; auto is 0 on a CPU", least=0)] = "auto"
+    cache_gb: Annotated[float, Key("of decoded images kept in memory", least=0)] = 2
+
+
+@dataclass(frozen=True, eq=False)
+class AugmentSettings:
+    scale: Annotated[tuple[float, float], Key("the range of magnifications", 0.01)] = (1.0, 1.0)
+    scale_probability: Annotated[float, Key("the share of the samples that get one", 0, 1)] = 1.0
+    aspect: Annotated[float, Key(
+        "the most by which one side is stretched against the other", least=1)] = 1.0
+    area: Annotated[tuple[float, float] | None, Key(
+        "in place of scale: a random resized crop of [least,most] of the area", 0.01, 1)] = None
+    focus: Annotated[float, Key(
+        "the share of the windows placed on a class, the rare as often as the common", 0, 1)] = 0.0
+    rotate: Annotated[float, Key("degrees, either way", least=0)] = 0
+    shear: Annotated[float, Key("degrees, either way", least=0)] = 0
+    horizontal_flip: Annotated[float | Auto, Key(
+        "its probability; auto is 0.5, or 0 where classes are left and right", 0, 1)] = 0.0
+    vertical_flip: Annotated[float, Key("its probability", 0, 1)] = 0.0
+    colour: Annotated[float, Key("the most by which brightness and contrast change", 0, 1)] = 0.0
+    transforms: Annotated[Sequence[Any], Key(
+        "more of albumentations', as in [{_target_:albumentations.Blur,p:0.5}]")] = ()
+# fmt: on
+
+
+LOADER_KEYS = [key.name for key in keys_of(Loading)]
+
+
+def data_defaults() -> dict[str, Any]:
+    return defaults_of(Settings, Loading) | {"root": None}
+
+
+def data_config(data: Any, stored: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A folder or some `data` keys, over a model's `stored` ones. A whole config replaces those."""
+    given = dict(data) if isinstance(data, Mapping) else {} if data is None else {"root": data}
+    given = {key: fspath(v) if isinstance(v, PathLike) else v for key, v in given.items()}
+    if given.keys() >= (defaults := data_defaults()).keys():
+        return given
+    require_known(given, [*defaults, *(stored or ())])
+    return dict(stored or defaults) | given
+
+
+def augment_config(augment: str | Mapping[str, Any]) -> dict[str, Any]:
+    config = preset("augment", augment) if isinstance(augment, str) else dict(augment)
+    require_known(config, list(defaults := defaults_of(AugmentSettings)))
+    check_keys(AugmentSettings, config, "augment.")
+    return defaults | config
 
 
 def _names(value: Any) -> Names:

@@ -1,9 +1,9 @@
 """From images to predictions: resize, run the network, upsample the logits."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from itertools import batched
 from math import prod
 from os import PathLike
@@ -14,9 +14,10 @@ import numpy as np
 from PIL import Image
 
 from segment.core.card import ModelCard
-from segment.core.errors import UserError, choices, require, require_choice
+from segment.core.errors import UserError, require
 from segment.core.geometry import Size, resize_photo
 from segment.core.images import open_image, read_photo, to_rgb
+from segment.core.keys import Place, require_known
 from segment.core.labels import Labels
 from segment.core.model_files import find_model
 from segment.core.progress import waiting
@@ -160,35 +161,20 @@ class Predictor:
         return array
 
 
-def load_predictor(
-    path: str | PathLike[str],
-    *,
-    trust: bool = False,
-    device: str = "auto",
-    precision: str = "auto",
-    **options: Any,
-) -> Predictor:
-    """Open a checkpoint, an ONNX export or a run folder. `options` are those of `Options`."""
-    valid = ["trust", "device", "precision", *(field.name for field in fields(Options))]
-    for name in options:
-        require(name in valid, f"There is no option {name}. {choices(name, valid)}")
-    checked, file = Options(**options), find_model(Path(path))
-    require_choice("precision", precision, ["auto", "fp32", "bf16", "fp16"])
+def load_predictor(path: Place, **keys: Any) -> Predictor:
+    """Open a checkpoint, an ONNX export or a run folder. `keys` are those of `Options`."""
+    require_known(keys, [field.name for field in fields(Options)])
+    options = Options(**keys | {"device": str(keys.get("device", "auto"))})
+    file, engine = find_model(path), (options.device, options.precision)
     # Each engine takes long to import, so only the one in use is.
-    if file.suffix.lower() == ".onnx":
-        from segment.inference.onnx_backend import open_export
-
-        return Predictor(*open_export(file, str(device), precision), checked)
-    from segment.inference.torch_backend import open_checkpoint
-
-    return Predictor(*open_checkpoint(file, trust, str(device), precision), checked)
-
-
-def predictor_from(config: Mapping[str, Any]) -> Predictor:
-    """The predictor that the keys of conf/inference.yaml describe."""
-    keys = {key: config[key] for key in ("trust", "device", "precision")}
     with waiting("Loading the model"):
-        return load_predictor(config["checkpoint"], **keys, **asdict(Options.from_config(config)))
+        if file.suffix.lower() == ".onnx":
+            from segment.inference.onnx_backend import open_export
+
+            return Predictor(*open_export(file, *engine), options)
+        from segment.inference.torch_backend import open_checkpoint
+
+        return Predictor(*open_checkpoint(file, options.trust, *engine), options)
 
 
 def pixels_of(image: Photo) -> int:

@@ -13,9 +13,10 @@ from torch.nn.grad import conv2d_input, conv2d_weight
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
-    for layer in network.modules():
-        if type(layer) is nn.Conv2d and _is_slow(layer):
-            layer.__class__ = DepthwiseConv  # the same parameters, under the same names
+    """Replace the slow layers by ones with the same parameters, under the same names."""
+    for name, layer in list(network.named_modules()):
+        if name and type(layer) is nn.Conv2d and _is_slow(layer):
+            network.set_submodule(name, DepthwiseConv(layer))
 
 
 def _is_slow(conv: nn.Conv2d) -> bool:
@@ -26,6 +27,11 @@ def _is_slow(conv: nn.Conv2d) -> bool:
 
 
 class DepthwiseConv(nn.Conv2d):
+    def __init__(self, conv: Any) -> None:
+        channels, geometry = conv.groups, (conv.kernel_size, conv.stride, conv.padding)
+        super().__init__(channels, channels, *geometry, groups=channels, device="meta")
+        self.weight, self.bias = conv.weight, conv.bias
+
     def forward(self, input: Tensor) -> Tensor:
         if not self.training or input.device.type != "cpu" or torch.compiler.is_compiling():
             return super().forward(input)

@@ -17,7 +17,6 @@ import torch
 from torch import Tensor, nn
 
 from segment.core.errors import UserError, require
-from segment.models.depthwise import speed_up_depthwise
 from segment.models.folding import fold_batch_norms
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -56,7 +55,6 @@ class Segmenter(nn.Module):
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        speed_up_depthwise(network)
         self.network = network
         self.multiple: int = getattr(network, "multiple", 1)
         self.register_buffer("mean", 255 * torch.tensor(getattr(network, "mean", IMAGENET_MEAN)))

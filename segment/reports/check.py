@@ -27,8 +27,8 @@ _MOST_TURNED = 48
 _MOST_CASES = 200
 
 
-def write_check(audit: Audit, augment: Augment, folder: Path) -> str:
-    """Write both files, and give the table to print."""
+def write_check(audit: Audit, augment: Augment, folder: Path) -> dict[str, Any]:
+    """Write both files, and give the content of check.json."""
     dataset, findings = audit.dataset, audit.findings
     content = {
         "root": str(audit.settings.root),
@@ -46,7 +46,7 @@ def write_check(audit: Audit, augment: Augment, folder: Path) -> str:
         pictures=dataset and _pictures(dataset, augment),
         colours=dataset and dataset.labels.colours,
     )
-    return _table(content)
+    return content
 
 
 def _figures(dataset: Dataset) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _figures(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _table(content: dict[str, Any]) -> str:
+def class_table(content: dict[str, Any]) -> str:
     classes = content["classes"]
     labelled = sum(row["pixels"] for row in classes) or 1
     rows = [

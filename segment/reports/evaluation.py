@@ -1,7 +1,6 @@
 """Scoring a model on a set of images, in one pass, and writing what was found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -41,11 +40,10 @@ def write_evaluation(
     items, groups, notes = selection
     sheet = ScoreSheet(dataset.labels, items, groups)
     examples = _score(predictor, dataset, sheet)
-    options = asdict(predictor.options)
-    del options["batch_size"]  # it changes no score
+    options = predictor.options.deciding()
     metrics = sheet.metrics() | {
         "threshold": options.pop("threshold") or (0.5 if len(dataset.labels) == 2 else None),
-        "options": options | {"scales": list(options["scales"])},
+        "options": options,
         "left_out": [item.name for item in dataset.sides.get(LEFT_OUT, ())],
         "warnings": [*notes, *warnings],
     }

@@ -33,6 +33,7 @@ from segment.models.checkpoint import (
     require_trust,
     unpickle_network,
 )
+from segment.models.depthwise import speed_up_depthwise
 from segment.models.segmenter import Segmenter
 from segment.models.weights import load_pretrained
 from segment.scoring.metric import ConfusionMatrix
@@ -334,6 +335,7 @@ class SegmentationModule(LightningModule):
         else:
             config = merged(model_preset(model), keys)
             self.model = Segmenter(build(network_of(config), num_classes=len(self.labels)))
+            speed_up_depthwise(self.model)
         if config["weights"] is not None:
             config["weights"] = str(config["weights"])
             load_pretrained(self.model, config["weights"])

@@ -19,9 +19,8 @@ from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.core.outputs import claim
 from segment.data.dataset import Dataset
 from segment.data.loading.datamodule import SegmentationDataModule
-from segment.data.loading.keys import LOADER_KEYS
-from segment.data.loading.mirroring import augmentation_for
 from segment.data.opening import open_dataset, reopen_dataset
+from segment.data.settings import LOADER_KEYS
 from segment.data.splits.unseen import to_score
 from segment.inference.predictor import load_predictor
 from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, read_checkpoint
@@ -137,7 +136,6 @@ def _prepare(
 ) -> tuple[SegmentationModule, SegmentationDataModule]:
     """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
     dtype = pick_dtype(config["precision"], device)
-    augmentation_for(None, config["augment"])  # refuses a mistake before the audit
     has_weights = last_checkpoint(folder).exists()
     earlier = config["init_from"] and not has_weights and read_checkpoint(config["init_from"])
     if has_checkpoint(folder):

@@ -24,7 +24,7 @@ from segment.core.children import preload_in_children
 from segment.core.configs import build, resolve
 from segment.core.errors import UserError, require
 from segment.core.model_files import last_checkpoint
-from segment.core.process import show_log, tune_process
+from segment.core.process import showing_log, tune_process
 from segment.data.loading.datamodule import SegmentationDataModule
 from segment.models.devices import pick_device, pick_dtype
 from segment.training.checkpoints import AtomicCheckpointIO, RunCheckpoints, SaveOnSignal
@@ -63,11 +63,11 @@ class SegmentTrainer(Trainer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A spawned rank begins by unpickling its trainer, in a process with nothing set up."""
         vars(self).update(state)
-        show_log()
         tune_process()
         preload_in_children(__name__)
-        self._quiet = without_tips()
-        self._quiet.__enter__()
+        self._for_good = ExitStack()
+        self._for_good.enter_context(showing_log())
+        self._for_good.enter_context(without_tips())
 
 
 def launched_ranks() -> tuple[int, int] | None:

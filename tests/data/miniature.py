@@ -5,18 +5,17 @@ from tempfile import mkdtemp
 
 import cv2
 import numpy as np
-import yaml
 from commands import run
 from PIL import Image
 
 from segment.core.card import ModelCard
 from segment.core.geometry import Preprocessing
-from segment.core.installation import CONF
 from segment.data.opening import open_dataset
+from segment.data.settings import data_defaults
 
 SIZE = (40, 56)
 NAMES = ("a", "b", "c", "d")
-DEFAULTS = yaml.safe_load((CONF / "data" / "folder.yaml").read_text())
+DEFAULTS = data_defaults()
 
 
 def photo(seed, size=SIZE):

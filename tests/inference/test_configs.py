@@ -1,7 +1,7 @@
 import pytest
 
 from segment.cli.command import compose
-from segment.cli.help import COMMANDS
+from segment.cli.schema import COMMANDS
 from segment.core.installation import CONF
 
 REQUIRED = {

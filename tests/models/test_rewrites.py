@@ -65,7 +65,8 @@ def test_depthwise_gradients(kernel, stride, size):
     torch.manual_seed(0)
     plain = nn.Conv2d(4, 4, kernel, stride, kernel // 2, groups=4).double()
     ours = deepcopy(plain)
-    speed_up_depthwise(ours)
+    speed_up_depthwise(holder := nn.Sequential(ours))
+    ours = holder[0]
     assert isinstance(ours, DepthwiseConv)
     assert_same_outputs_and_gradients(ours, plain, torch.randn(3, 4, *size).double())
 

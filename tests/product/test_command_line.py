@@ -9,7 +9,8 @@ from commands import refuse, succeed
 from torch import nn
 
 import segment
-from segment.cli.help import COMMANDS, overview
+from segment.cli.help import overview
+from segment.cli.schema import COMMANDS
 from segment.core import installation
 from segment.core.errors import UserError
 from segment.core.installation import CONF

@@ -8,6 +8,7 @@ import sys
 import warnings
 from multiprocessing import forkserver
 
+import albumentations as A
 import numpy as np
 import pandas
 import pytest
@@ -28,7 +29,7 @@ from segment.cli.command import compose
 from segment.core.errors import UserError
 from segment.core.installation import CONF
 from segment.core.presets import model_preset, preset
-from segment.data.loading.transforms import A
+from segment.data.settings import augment_config
 from segment.models.checkpoint import read_checkpoint
 from segment.training.signals import Interrupted
 
@@ -382,4 +383,5 @@ def test_the_library_reads_each_option_as_hydra_does():
         for name in (file.stem for file in (CONF / group).iterdir()):
             config = compose("train", [f"{group}={name}"]).config
             read = model_preset(name) if group == "model" else preset(group, name, **config)
+            read = augment_config(read) if group == "augment" else read
             assert read == config[group], name

@@ -21,17 +21,17 @@ from torch.utils.data import DataLoader
 
 from segment.core.card import ModelCard
 from segment.core.children import child_context
-from segment.core.errors import choices, require
+from segment.core.errors import require
 from segment.core.files import digest
 from segment.core.geometry import Preprocessing, snap
+from segment.core.keys import check_keys
 from segment.core.labels import Labels
-from segment.core.presets import model_preset, preset
+from segment.core.presets import model_preset
 from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datasets import TrainingWindows, WholeImages
 from segment.data.loading.framing import choose_preprocessing
-from segment.data.loading.keys import LOADER_KEYS, check_loader_keys
 from segment.data.loading.loaders import (
     ResumableLoader,
     TrainingSampler,
@@ -42,6 +42,7 @@ from segment.data.loading.loaders import (
 )
 from segment.data.loading.mirroring import augmentation_for
 from segment.data.opening import open_dataset, reopen_dataset
+from segment.data.settings import LOADER_KEYS, Loading, augment_config, data_config
 
 log = logging.getLogger(__name__)
 
@@ -66,37 +67,33 @@ class SegmentationDataModule(LightningDataModule):
         self,
         root: str | os.PathLike[str] | Dataset | None = None,
         *,
-        size: Sequence[int] | str = "auto",
-        resize: str = "scale",
-        zoom: float | str = "auto",
-        batch_size: int | str = "auto",
-        workers: int | str = "auto",
-        cache_gb: float = 2,
         transform: Callable[..., Any] | None = None,
         augment: str | Mapping[str, Any] | None = None,
         seed: int | None = None,
         **keys: Any,
     ) -> None:
         super().__init__()
-        check_loader_keys(size, resize, zoom, batch_size, workers, cache_gb)
-        self.size, self.resize, self.zoom = size, resize, zoom
-        self.batch_size, self.workers, self.cache_gb = batch_size, workers, cache_gb
+        is_open = isinstance(root, Dataset)
+        config = data_config(_plain(keys if is_open else {"root": root, **keys}))
+        check_keys(Loading, config, "data.")
+        loading = {key: config[key] for key in LOADER_KEYS}
+        self.size, self.resize, self.zoom, self.batch_size, self.workers, self.cache_gb = (
+            loading.values()
+        )
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
         self.scratch = Path(gettempdir(), f"segment-{uuid4().hex}")
         """Where large decoded photos go when memory is full."""
-        if not isinstance(augment, Mapping):
-            augment = preset("augment", augment or ("default" if transform is None else "none"))
+        augment = augment_config(augment or ("default" if transform is None else "none"))
         own = [] if transform is None else [transform]
-        transforms = [*(augment.get("transforms") or ()), *own]
-        self._settings = None if isinstance(root, Dataset) else _settings(root, keys)
+        transforms = [*augment["transforms"], *own]
+        self._settings = None if is_open else {k: v for k, v in config.items() if k not in loading}
         self.dataset = root if isinstance(root, Dataset) else open_dataset(self._settings or {})
         self._opened = self.dataset
         self.augmentation = augmentation_for(self.dataset, {**augment, "transforms": transforms})
         self._sampler_state = {"epoch": 0, "samples": 0}
         self._adapted_to: Any = None
-        loading = {key: getattr(self, key) for key in LOADER_KEYS} | {"seed": self.seed}
         named = {} if self._settings is None else {"root": root, **keys}
-        self.save_hyperparameters(_plain(named | loading | {"augment": augment}))
+        self.save_hyperparameters(_plain(named | loading | {"seed": self.seed, "augment": augment}))
 
     @property
     def labels(self) -> Labels:
@@ -271,14 +268,6 @@ class SegmentationDataModule(LightningDataModule):
 
     def _ranks(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-
-
-def _settings(root: Any, keys: dict[str, Any]) -> dict[str, Any]:
-    defaults = {k: v for k, v in preset("data", "folder").items() if k not in LOADER_KEYS}
-    valid = [*defaults, *LOADER_KEYS, "transform", "augment", "seed"]
-    for key in keys:
-        require(key in valid, f"There is no argument {key}. {choices(key, valid)}")
-    return defaults | _plain({"root": root, **keys})
 
 
 def _plain(value: Any) -> Any:

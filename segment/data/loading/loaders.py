@@ -14,6 +14,7 @@ import numpy as np
 from torch.utils.data import DataLoader, DistributedSampler
 
 from segment.core.children import end_with_parent
+from segment.core.process import tune_process
 from segment.core.progress import waiting
 
 MOST_WORKERS = 8
@@ -106,6 +107,7 @@ def start_workers(loader: DataLoader) -> None:
 
 def set_up_worker(_: int) -> None:
     cv2.setNumThreads(0)
+    tune_process()
     # Ctrl-C, and a SIGTERM to every process, are for the trainer, which needs us while it saves.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":

@@ -3,13 +3,16 @@
 import logging
 import os
 import random
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib import import_module
 from math import exp, log
+from operator import itemgetter
 from typing import Any
 from unittest.mock import patch
 
@@ -17,17 +20,11 @@ import cv2
 import numpy as np
 
 from segment.core.configs import build
-from segment.core.errors import UserError, require, require_number
+from segment.core.errors import UserError, require
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.labels import VOID
-from segment.core.process import unless_loaded
 from segment.data.dataset import Sample
-
-with (
-    patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"),  # or it asks the network for updates
-    unless_loaded("torch"),  # which check and augment would wait two seconds for, and never use
-):
-    import albumentations as A
+from segment.data.settings import AugmentSettings
 
 GREY = (124, 116, 104)
 CONVERSIONS = ("Normalize", "ToFloat", "ToTensorV2")
@@ -35,37 +32,17 @@ CONVERSIONS = ("Normalize", "ToFloat", "ToTensorV2")
 
 
 @dataclass(frozen=True, eq=False)
-class Augmentation:
-    """Cuts a random window from a sample. conf/augment/none.yaml explains each setting."""
-
-    scale: Sequence[float] = (1.0, 1.0)
-    scale_probability: float = 1.0
-    aspect: float = 1.0
-    area: Sequence[float] | None = None
-    focus: float = 0.0
-    rotate: float = 0.0
-    shear: float = 0.0
-    horizontal_flip: float = 0.0
-    vertical_flip: float = 0.0
-    colour: float = 0.0
-    transforms: Sequence[Any] = ()
+class Augmentation(AugmentSettings):
+    """Cuts a random window from a sample."""
 
     def __post_init__(self) -> None:
-        for key, bounds in (("scale", self.scale), ("area", self.area or (1, 1))):
-            valid = isinstance(bounds, list | tuple) and len(bounds) == 2
-            require(valid, f"augment.{key}={bounds} is not valid: give [least,most].")
-            require_number(f"augment.{key}[0]", bounds[0], 0.01)
-            require_number(f"augment.{key}[1]", bounds[1], bounds[0])
-        for key, least in (("aspect", 1), ("rotate", 0), ("shear", 0)):
-            require_number(f"augment.{key}", getattr(self, key), least)
-        for key in ("scale_probability", "focus", "horizontal_flip", "vertical_flip", "colour"):
-            require_number(f"augment.{key}", getattr(self, key), 0)
-            require(getattr(self, key) <= 1, f"augment.{key} must lie between 0 and 1.")
-        require(
-            isinstance(self.transforms, list | tuple),
-            "augment.transforms is a list, as in [{_target_:albumentations.Blur,p:0.5}].",
-        )
-        object.__setattr__(self, "transforms", _without_conversions(_built(self.transforms)))
+        for key, (least, most) in (("scale", self.scale), ("area", self.area or (1, 1))):
+            require(
+                least <= most, f"augment.{key}=[{least},{most}] is not valid: give [least,most]."
+            )
+        if self.transforms:
+            _albumentations()
+            object.__setattr__(self, "transforms", _without_conversions(_built(self.transforms)))
 
     @cached_property
     def output_size(self) -> Size | None:
@@ -98,11 +75,17 @@ class Augmentation:
         own: Size = sample.mask.shape[:2]
         if not self.area:
             sample = self._window(sample, size or own, frame or own, rng)
-        pipeline = _pipeline(self, (size or own) if self.area else None, threading.get_ident())
-        for step in pipeline.transforms:  # seeded through Compose, all would draw the same numbers
-            step.set_random_seed(int(rng.integers(2**31)))
-        result = pipeline(image=sample.image, mask=sample.mask)
-        sample = Sample(result["image"], result["mask"])
+        if self.area or self.rotate or self.shear:
+            for step in _warps(self, (size or own) if self.area else None, threading.get_ident()):
+                step.set_random_seed(int(rng.integers(2**31)))
+                sample = Sample(*itemgetter("image", "mask")(step(**sample._asdict())))
+        for axis, probability in (1, self.horizontal_flip), (0, self.vertical_flip):
+            if rng.random() < float(probability):
+                sample = Sample(*(cv2.flip(part, axis) for part in sample))
+        if self.colour:
+            contrast, brightness = rng.uniform(-self.colour, self.colour, 2)
+            levels = (np.arange(256) * (1 + contrast) + 255 * brightness).clip(0, 255)
+            sample = sample._replace(image=cv2.LUT(sample.image, levels.astype(np.uint8)))
         if self.transforms:
             sample = self._transformed(sample, rng)
             if size and sample.mask.shape != size:  # a batch has one size
@@ -111,7 +94,7 @@ class Augmentation:
 
     def _transformed(self, sample: Sample, rng: np.random.Generator) -> Sample:
         for step in _own_transforms(self, threading.get_ident()):
-            if isinstance(step, A.BasicTransform | A.BaseCompose):
+            if hasattr(step, "set_random_state"):
                 step.set_random_state(rng, random.Random(int(rng.integers(2**31))))
             name, (height, width) = type(step).__name__, sample.mask.shape
             try:
@@ -151,10 +134,18 @@ class Augmentation:
         )
 
 
+def _albumentations() -> Any:
+    """It takes seconds to import, which the default augmentation is spared."""
+    if "albumentations" not in sys.modules:
+        with patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"):  # or it asks for updates
+            return import_module("albumentations")
+    return import_module("albumentations")
+
+
 @lru_cache(maxsize=64)
-def _pipeline(settings: Augmentation, crop: Size | None, thread: int) -> A.Compose:
-    """One for each thread, because a pipeline holds its random state."""
-    steps: list[A.BasicTransform] = []
+def _warps(settings: Augmentation, crop: Size | None, thread: int) -> list[Any]:
+    """For each thread, because a transform holds its random state."""
+    A, steps = _albumentations(), []
     if crop and settings.area:
         ratio = (1 / settings.aspect, settings.aspect)
         exact = cv2.INTER_NEAREST_EXACT
@@ -162,12 +153,7 @@ def _pipeline(settings: Augmentation, crop: Size | None, thread: int) -> A.Compo
     if settings.rotate or settings.shear:
         rotate, shear = (-settings.rotate, settings.rotate), (-settings.shear, settings.shear)
         steps.append(A.Affine(rotate=rotate, shear=shear, fill=GREY, fill_mask=VOID, p=1))
-    steps += [
-        A.HorizontalFlip(p=settings.horizontal_flip),
-        A.VerticalFlip(p=settings.vertical_flip),
-        A.RandomBrightnessContrast(settings.colour, settings.colour, p=float(settings.colour > 0)),
-    ]
-    return A.Compose([step for step in steps if step.p > 0])
+    return steps
 
 
 @lru_cache(maxsize=64)
@@ -191,7 +177,7 @@ def _without_conversions(steps: Sequence[Any]) -> list[Any]:
     kept = []
     for step in steps:
         require(callable(step), f"{step} in augment.transforms is no transform: give a _target_.")
-        if isinstance(step, A.BaseCompose):
+        if isinstance(step, _albumentations().BaseCompose):
             step = copy(step)
             step.transforms = _without_conversions(step.transforms)
         if (name := type(step).__name__) in CONVERSIONS:
