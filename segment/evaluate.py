@@ -1,5 +1,6 @@
 """`python -m segment.evaluate`."""
 
+from os import fspath
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,7 +50,8 @@ def evaluate(
 
     run = _run_folder(model)
     about = read_json(run / "run.json") if run else {}
-    about["subject"] = f"{checkpoint} on split {split}"
+    about["subject"] = f"{fspath(checkpoint)} on split {split}"
+    about["evaluation"] = f"{about['subject']}, with {predictor.options.deciding()}"
     with claim(output, "evaluate", WRITES) as folder:
         metrics = write_evaluation(
             predictor, dataset, selection, folder, about, run=run, warnings=changes

@@ -35,7 +35,7 @@ def train(
     resume: Annotated[Place | None, Key("a run folder to continue")] = None,
     trust: Trust = False,
     monitor: Annotated[str, Key(
-        "what best.ckpt is best at: loss, mean_dice, iou_CLASS or any other logged score")] = "miou",
+        "what best.ckpt is best at: loss, mean_dice, iou_CLASS or another logged score")] = "miou",
     monitor_mode: Annotated[Literal["auto", "min", "max"], Key(
         "min or max; auto is min for a name with loss in it")] = "auto",
     patience: Annotated[int | None, Key(

@@ -12,9 +12,7 @@ from segment.core.errors import UserError
 _MAIN_PATHS = {"evaluate": "checkpoint", "export": "checkpoint", "compare": "runs"}
 _MAIN_PATHS |= {"predict": "input", "suggest": "input"}
 _SWITCHES = "--help -h,--multirun -m,--hydra-help,--resolve,--run -r,--shell-completion -sc"
-_WITH_A_VALUE = (
-    "--cfg -c,--package -p,--config-path -cp,--config-name -cn,--config-dir -cd,--info -i"
-)
+_VALUED = "--cfg -c,--package -p,--config-path -cp,--config-name -cn,--config-dir -cd,--info -i"
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Arguments:
         parser.add_argument("--version", action="version", version=f"segment {version('segment')}")
         for names in _SWITCHES.split(","):
             parser.add_argument(*names.split(), action="store_true")
-        for names in _WITH_A_VALUE.split(","):
+        for names in _VALUED.split(","):
             parser.add_argument(*names.split(), nargs="?")
         parsed, unknown = parser.parse_known_intermixed_args(typed)
         for flag in unknown:

@@ -34,7 +34,8 @@ def help_text(
     groups = [group for group in taken if group != "data" or "checkpoint" not in config]
     meanings = _meanings(command, taken, folders)
     sections: dict[str, list[tuple[str, str]]] = {group: [] for group in ("", *groups)}
-    for key, value in dotted(config):
+    declared = [key.name for key in keys_of(function_of(command))]
+    for key, value in sorted(dotted(config), key=lambda entry: entry[0] not in declared):
         group = key.partition(".")[0] if key.partition(".")[0] in taken else ""
         if group in sections and key != group and not key.endswith("_target_"):
             sections[group].append((f"{key}={_shown(value)}", meanings.get(key, "")))

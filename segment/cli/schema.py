@@ -1,7 +1,7 @@
 """Hydra's configs, made from the keys that the commands' functions and the settings declare."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -21,11 +21,9 @@ def function_of(command: str) -> Callable[..., Any]:
 @cache
 def register(command: str) -> str:
     """Gives the name of the command's config. That of `train` is a file, which takes in ours."""
-    store, function = ConfigStore.instance(), function_of(command)
-    store.store("keys", data_defaults(), "data")
-    store.store("keys", defaults_of(AugmentSettings), "augment")
+    store, function = partial(ConfigStore.instance().store, replace=True), function_of(command)
+    store("keys", data_defaults(), "data")
+    store("keys", defaults_of(AugmentSettings), "augment")
     groups = [{key.name: key.option} for key in keys_of(function) if key.option]
-    store.store(
-        f"{command}_keys", {"defaults": ["command", "_self_", *groups]} | defaults_of(function)
-    )
+    store(f"{command}_keys", {"defaults": ["command", "_self_", *groups]} | defaults_of(function))
     return command if command == "train" else f"{command}_keys"

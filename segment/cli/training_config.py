@@ -76,9 +76,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    config = merged(
-        _later_keys() | {"logger": config.get("logger", _later_keys()["logger"])}, config
-    )
+    config = merged(_later_keys(), config) | {k: config[k] for k in config.keys() & {"logger"}}
     outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,

@@ -67,7 +67,7 @@ def open_image(path: Path | str) -> Generator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise UserError(
-            f"{path} is past Pillow's limit. If you trust it, set PIL.Image.MAX_IMAGE_PIXELS = None."
+            f"{path} is past Pillow's limit. To read it, set PIL.Image.MAX_IMAGE_PIXELS = None."
         ) from error
     except (
         OSError,

@@ -45,7 +45,8 @@ class Key:
         if get_origin(kind := _plain(self.kind)) is Literal:
             raise UserError(f"{said}. {choices(value, get_args(kind))}")
         *others, last = dict.fromkeys(self._forms(kind))
-        raise UserError(f"{said}: give {', '.join(others)}{' or ' * bool(others)}{last}.")
+        forms = f"{', '.join(others)}{' or ' * bool(others)}{last}"
+        raise UserError(f"{said}: give {forms}.\n  {prefix}{self.name}: {self.help}")
 
     def _fits(self, value: Any, kind: Any) -> bool:
         kind = _plain(kind)

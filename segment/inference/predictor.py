@@ -164,7 +164,8 @@ class Predictor:
 def load_predictor(path: Place, **keys: Any) -> Predictor:
     """Open a checkpoint, an ONNX export or a run folder. `keys` are those of `Options`."""
     require_known(keys, [field.name for field in fields(Options)])
-    options = Options(**keys | {"device": str(keys.get("device", "auto"))})
+    keys["device"] = str(keys.get("device", "auto"))  # it may be torch's
+    options = Options(**keys)
     file, engine = find_model(path), (options.device, options.precision)
     # Each engine takes long to import, so only the one in use is.
     with waiting("Loading the model"):

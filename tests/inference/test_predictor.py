@@ -98,7 +98,7 @@ def test_paths_pil_images_and_arrays_agree(tmp_path):
     for call, many in (("__call__", tmp_path), ("__call__", [path]), ("stream", str(tmp_path))):
         with pytest.raises(UserError, match="use stream"):
             getattr(predictor(), call)(many)
-    with pytest.raises(UserError, match=r"no option tta.*flip"):
+    with pytest.raises(UserError, match=r"no argument tta.*flip"):
         segment.load(path, tta=True)
 
 
