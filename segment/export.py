@@ -60,7 +60,7 @@ def export(
             items = evenly(dataset.splits["val"] or dataset.splits["train"], CHECKED_PHOTOS)
             photos = [dataset.read(item).image for item in items]
         else:
-            photos = _generated_photos(scratch)
+            photos = _generated_photos(scratch, segmenter.channels)
         file, replaces = scratch / "float.onnx", exported.exists()
         with waiting("Converting to ONNX, which takes 10 to 30 seconds"):
             report = [write_verified(file, segmenter, card, photos)]
@@ -92,11 +92,14 @@ def _dataset(data: Any, card: ModelCard, trust: bool, needed: bool) -> Dataset |
     return dataset
 
 
-def _generated_photos(scratch: Path) -> list[np.ndarray]:
+def _generated_photos(scratch: Path, bands: int) -> list[np.ndarray]:
     from segment.data.shapes import write_shapes
 
     write_shapes(scratch, images=CHECKED_PHOTOS, size=(240, 320))
-    return [read_photo(path) for path in list_images(scratch / "images")]
+    return [
+        read_photo(path)[..., [band % 3 for band in range(bands)]]
+        for path in list_images(scratch / "images")
+    ]
 
 
 if __name__ == "__main__":

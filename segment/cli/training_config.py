@@ -108,7 +108,10 @@ def identity(config: dict[str, Any]) -> dict[str, Any]:
             if key not in later or value != later[key]
         }
 
-    return without(config, _later_keys()) | {"output": None}
+    known = without(config, _later_keys()) | {"output": None}
+    return (
+        merged(known, {"data": {"resize": "scale"}}) if known["data"]["resize"] == "auto" else known
+    )
 
 
 def _later_keys() -> dict[str, Any]:
@@ -118,7 +121,7 @@ def _later_keys() -> dict[str, Any]:
         "callbacks": None,
         "logger": preset("logger", "tensorboard"),
         "augment": {"transforms": []},
-        "data": {"sparse": False},
+        "data": {"sparse": False, "field": None, "bands": None, "black": "auto"},
     }
 
 

@@ -9,7 +9,7 @@ from segment.core.errors import UserError, require
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
 
-FORMAT = 1
+FORMAT = 2
 CARD_KEY = "segment_card"
 """Where the card stands in a checkpoint, and in an ONNX file's metadata."""
 

@@ -2,14 +2,21 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
-from math import ceil, gcd
+from functools import lru_cache
+from math import gcd
+from os.path import splitext
 from pathlib import Path
+from threading import Lock
+from typing import IO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from segment.core.bands import Bands, Raster
 from segment.core.errors import UserError, require
+from segment.core.scenes import Window, open_scene, raster_of, read_window
+from segment.core.volumes import VOLUME_SUFFIXES, Volume, open_volume
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
 PHOTO_SUFFIXES = frozenset(
@@ -17,10 +24,15 @@ PHOTO_SUFFIXES = frozenset(
     | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm"}
     | {".tga", ".pcx", ".qoi", ".sgi"}
 )
+_IMAGE_SUFFIXES = (*PHOTO_SUFFIXES, *VOLUME_SUFFIXES)
 MAX_PIXELS = 20_000 * 20_000
 _BAND = 1024
 UPRIGHT = 1
 """The EXIF orientation of a photo that is stored as it is shown."""
+_one_stack_at_a_time = Lock()
+
+type Part = int | Window | None
+"""Of a file: a slice, a window, or all."""
 
 
 def list_files(folder: Path) -> list[str]:
@@ -48,7 +60,11 @@ def list_files(folder: Path) -> list[str]:
 
 
 def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in PHOTO_SUFFIXES
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def stem_of(name: str) -> str:
+    return name[:-7] if name.lower().endswith(".nii.gz") else splitext(name)[0]  # noqa: PTH122
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -57,27 +73,26 @@ def list_images(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def open_image(path: Path | str) -> Generator[Image.Image]:
+def open_image(path: Path | str | IO[bytes]) -> Generator[Image.Image]:
     """Pillow's `open`, where a file that is damaged or too large raises a UserError."""
+    with _reading(path), Image.open(path) as image:
+        # Pillow goes by content, and would hand this one to Ghostscript.
+        require(image.format != "EPS", f"{path} is PostScript. Convert it to PNG.")
+        require_readable_size(str(path), image.height, image.width)
+        yield image
+
+
+@contextmanager
+def _reading(path: object) -> Generator[None]:
     try:
-        with Image.open(path) as image:
-            # Pillow goes by content, and would hand this one to Ghostscript.
-            require(image.format != "EPS", f"{path} is PostScript. Convert it to PNG.")
-            require_readable_size(path, image.height, image.width)
-            yield image
+        yield
     except Image.DecompressionBombError as error:
         raise UserError(
             f"{path} is past Pillow's limit. To read it, set PIL.Image.MAX_IMAGE_PIXELS = None."
         ) from error
-    except (
-        OSError,
-        ValueError,
-        SyntaxError,
-        EOFError,
-        IndexError,
-        RuntimeError,
-        cv2.error,
-    ) as error:
+    except UserError, MemoryError:
+        raise
+    except Exception as error:  # each library has errors of its own
         cause = getattr(error, "strerror", None) or str(error).removesuffix(f" {str(path)!r}")
         raise UserError(f"Cannot read {path}: {cause}. Replace or remove it.") from error
 
@@ -86,7 +101,7 @@ def require_readable_size(source: Path | str, height: int, width: int) -> None:
     require(
         height * width <= MAX_PIXELS,
         f"{source} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels an image. "
-        "Cut it into parts.",
+        "Cut it into parts, or save it as a GeoTIFF, which is read in windows.",
     )
 
 
@@ -110,6 +125,9 @@ def is_lossy(image: Image.Image) -> bool:
             head = file.read(2**20)
         coding_style = head.find(b"\xff\x52", head.find(b"\xff\x4f\xff\x51"))
         return head[coding_style + 13 : coding_style + 14] == b"\0"  # the irreversible wavelet
+    if image.format == "WEBP":
+        with Path(image.filename).open("rb") as file:  # type: ignore[attr-defined]
+            return b"VP8L" not in file.read(2**16)
     return image.format in ("JPEG", "MPO", "AVIF")
 
 
@@ -128,7 +146,7 @@ def deep_colour(image: Image.Image) -> np.ndarray | None:
     if not (image.mode in ("RGB", "RGBA") and file and tiles):
         return None
     details = tiles[0].args
-    is_deep = image.format in ("PNG", "TIFF") and ";16" in str(details)
+    is_deep = image.format == "PNG" and ";16" in str(details)
     if not (is_deep or (image.format == "PPM" and details[-1] == 65535)):
         return None
     image.load()  # OpenCV would not say what is wrong with a damaged file
@@ -141,7 +159,7 @@ def stored_pixels(image: Image.Image) -> np.ndarray:
     if (deep := deep_colour(image)) is not None:
         return deep
     if image.mode == "F":
-        return np.nan_to_num(np.array(image), posinf=0, neginf=0)
+        return np.array(image)
     if image.mode.startswith("I"):
         return np.array(image).astype(np.int32 if image.mode == "I" else np.uint16, copy=False)
     if image.height <= _BAND:
@@ -170,29 +188,73 @@ def turn(pixels: np.ndarray, exif_orientation: int) -> np.ndarray:
     return np.ascontiguousarray(pixels[::rows, ::columns])
 
 
-def white_level(peak: float) -> int:
-    """The top of the narrowest usual range (0..1, or 8 to 16 bits) that holds `peak`."""
-    return next((top for top in (1, 255, 1023, 4095, 16383, 65535) if peak <= top), ceil(peak))
+def header_of(path: Path | str) -> Volume | None:
+    """Of a file that may have pages, bands or a georeference. None for an ordinary photo."""
+    with _reading(path):
+        return open_volume(path)
 
 
-def to_8_bits(pixels: np.ndarray, white: int | None) -> np.ndarray:
-    """RGB from `stored_pixels`. Without `white`, a deep photo is scaled by its own range."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    scale = 255 / (white or white_level(float(pixels.max())))
-    scaled = cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=scale)
-    return scaled if scaled.ndim == 3 else cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB)
+def pages_of(path: Path | str) -> int:
+    return volume.shape[0] if (volume := header_of(path)) else 1
 
 
-def to_rgb(image: Image.Image, white: int | None = None) -> np.ndarray:
-    """An upright HxWx3 uint8 array. `white` is the level that is white in deeper photos."""
-    return turn(to_8_bits(stored_pixels(image), white), orientation(image))
-
-
-def read_photo(path: Path, white: int | None = None) -> np.ndarray:
-    """`to_rgb` of a file; a UserError names a file that cannot be read."""
+def size_of(path: Path | str) -> tuple[int, int]:
+    """As stored, without decoding."""
+    if volume := header_of(path):
+        return volume.shape[1], volume.shape[2]
     with open_image(path) as image:
-        return to_rgb(image, white)
+        return image.height, image.width
+
+
+def read_plane(path: Path | str, volume: Volume, page: int | None) -> np.ndarray:
+    """HxWxB stored values of one `page`, or with all the pages as bands."""
+    require_readable_size(path, *volume.shape[1:3])
+    with _reading(path):
+        if page is None:
+            return volume.load().transpose(1, 2, 0, 3).reshape(*volume.shape[1:3], -1)
+        with _one_stack_at_a_time:
+            return _stack(path, Path(path).stat().st_mtime_ns)[page]
+
+
+def read_raster(path: Path | str, part: Part = None, shrink: int = 1) -> Raster:
+    """As stored, and so not turned upright. A JPEG may come up to `shrink` times smaller."""
+    if isinstance(part, tuple):
+        with open_scene(path) as scene:
+            return read_window(scene, part)
+    if volume := header_of(path):
+        pixels = read_plane(path, volume, part)
+        raster = raster_of(pixels, volume.nodata, volume.alpha, mapped=volume.georeferenced)
+        return raster._replace(orientation=volume.orientation)
+    with open_image(path) as image:
+        if shrink > 1:
+            draft(image, shrink)
+        return raster_of_picture(image)
+
+
+def raster_of_picture(image: Image.Image) -> Raster:
+    pixels = stored_pixels(image)
+    raster = Raster(pixels) if pixels.dtype == np.uint8 else raster_of(np.atleast_3d(pixels))
+    return raster._replace(orientation=orientation(image))
+
+
+def upright(raster: Raster, exif_orientation: int | None = None) -> Raster:
+    tag = exif_orientation or raster.orientation
+    nodata = None if raster.nodata is None else turn(raster.nodata, tag)
+    return Raster(turn(raster.pixels, tag), nodata, raster.alpha)
+
+
+def read_photo(path: Path | str) -> np.ndarray:
+    """Upright and of 8 bits. A deeper file is scaled by its own range."""
+    raster = upright(read_raster(path))
+    return Bands(raster.pixels.shape[2] - raster.alpha)(raster)
+
+
+@lru_cache(3)
+def _stack(path: Path | str, modified: int) -> np.ndarray:
+    """Its slices are read one after another, and most formats decode only as a whole."""
+    volume = open_volume(path)
+    assert volume
+    return volume.load()
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

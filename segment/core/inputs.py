@@ -14,8 +14,7 @@ type LeftOut = dict[str, list[str]]
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
 _OTHER_IMAGES = (
-    *(".heic", ".heif", ".jxl", ".exr", ".psd", ".xcf", ".svg", ".eps", ".ico"),
-    *(".dcm", ".dicom", ".nii", ".nii.gz", ".fits"),
+    *(".jxl", ".exr", ".psd", ".xcf", ".svg", ".eps", ".ico", ".fits"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
 )
 _REASONS = {

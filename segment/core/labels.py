@@ -59,6 +59,13 @@ class Labels:
     def __len__(self) -> int:
         return len(self.names)
 
+    def id_table(self) -> np.ndarray:
+        """From class index to the user's id. Void is the top of the type that holds them."""
+        kind = np.promote_types(np.min_scalar_type(max(self.ids) + 1), np.uint8)
+        table = np.full(VOID + 1, np.iinfo(kind).max, kind)
+        table[: len(self)] = self.ids
+        return table
+
     def palette(self) -> np.ndarray:
         """A 256x3 table from class index to colour, with VOC's cream for void."""
         table = np.zeros((256, 3), np.uint8)

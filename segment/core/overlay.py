@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from segment.core.bands import as_picture
 from segment.core.labels import Labels
 
 COLOUR_SHARE = 0.3
@@ -16,4 +17,6 @@ def colourise(indices: np.ndarray, labels: Labels) -> np.ndarray:
 def overlay(image: np.ndarray, indices: np.ndarray, labels: Labels) -> np.ndarray:
     """30% class colour and 70% photo."""
     colours = colourise(indices, labels)
-    return cv2.addWeighted(colours, COLOUR_SHARE, image, 1 - COLOUR_SHARE, 0, dst=colours)
+    return cv2.addWeighted(
+        colours, COLOUR_SHARE, as_picture(image), 1 - COLOUR_SHARE, 0, dst=colours
+    )

@@ -5,8 +5,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
+from segment.core.bands import Bands
 from segment.core.errors import require
 from segment.core.files import atomic, write_text
 from segment.core.images import JPEG_SUFFIXES, UPRIGHT
@@ -55,7 +57,8 @@ def write_augmented(
         source = Path(entry.pair.photo)
         # A copy of the file would look different where our settings scale it or do not turn it.
         turned = entry.facts.exif_doubt or entry.facts.orientation != UPRIGHT
-        if entry.facts.peak is None and not turned and dataset.settings.exif:
+        is_whole = entry.pair.part is None and dataset.bands == Bands()
+        if is_whole and not (turned or entry.facts.ranges) and dataset.settings.exif:
             with atomic(folder / "images" / f"{name}{source.suffix}") as scratch:
                 source.copy(scratch)
         else:
@@ -81,6 +84,10 @@ def _write_classes(path: Path, labels: Labels) -> None:
 
 
 def _write_photo(stem: Path, image: np.ndarray, jpeg: bool) -> None:
+    if image.shape[2] != 3:
+        with atomic(stem.with_name(f"{stem.name}.tif")) as scratch:
+            tifffile.imwrite(scratch, image, photometric="minisblack", planarconfig="contig")
+        return
     with atomic(stem.with_name(stem.name + (".jpg" if jpeg else ".png"))) as scratch:
         Image.fromarray(image).save(scratch, quality=95, compress_level=1)
 
@@ -97,10 +104,8 @@ def _write_mask(path: Path, mask: np.ndarray, labels: Labels) -> None:
 @cache
 def _mask_tables(labels: Labels) -> tuple[np.ndarray, bytes | None]:
     """The user's id of each class index, and a palette unless the ids need 16 bits for void."""
-    dtype = np.uint8 if max(labels.ids) < VOID else np.uint16
-    ids = np.full(VOID + 1, np.iinfo(dtype).max, dtype)
-    ids[: len(labels)] = labels.ids
-    if dtype is np.uint16:
+    ids = labels.id_table()
+    if ids.dtype != np.uint8:
         return ids, None
     palette = np.zeros((VOID + 1, 3), np.uint8)
     palette[[*labels.ids, VOID]] = Labels.of(labels.names).palette()[[*range(len(labels)), VOID]]

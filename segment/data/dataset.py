@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from segment.core.bands import Bands
 from segment.core.errors import UserError, choices, require
 from segment.core.files import write_text
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
-from segment.core.images import draft, open_image, stored_pixels, to_8_bits, turn
+from segment.core.images import upright
 from segment.core.labels import VOID, Labels
 from segment.data.audit.copies import fingerprints, stacked
-from segment.data.audit.survey import Facts, load_mask
+from segment.data.audit.survey import Facts, load_mask, load_photo
 from segment.data.decoding.classes import ClassMap
 from segment.data.decoding.encoding import Encoding
 from segment.data.decoding.masks import Shade
@@ -35,7 +36,7 @@ MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
 class Sample(NamedTuple):
     image: np.ndarray
-    """HxWx3 uint8 RGB."""
+    """HxWxC uint8: RGB, or the bands in use."""
     mask: np.ndarray
     """HxW uint8 class indices, with VOID where nothing is labelled."""
 
@@ -94,8 +95,7 @@ class Decoder:
 class Dataset:
     sides: dict[str, list[Entry]]
     """Always `train` and `val`, and whatever other splits the data has."""
-    white: int | None
-    """The level that is white in photos of more than 8 bits."""
+    bands: Bands
     entries: dict[str, Entry]
     """By name, and also those that are in no split."""
     decoder: Decoder
@@ -104,6 +104,8 @@ class Dataset:
     """The `data` config, with the root that it came to."""
     ancestors: tuple[Trace, ...] = ()
     """The photos that earlier models in this line trained on."""
+    sparse: bool = False
+    """Whether the labels are clicks, scribbles or samples."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Each loader worker gets a copy, and needs none of what is cached here."""
@@ -117,6 +119,10 @@ class Dataset:
     def splits(self) -> dict[str, list[Item]]:
         return {split: list(entries) for split, entries in self.sides.items()}
 
+    @property
+    def is_scene(self) -> bool:
+        return any(isinstance(entry.pair.part, tuple) for entry in self.sides["train"][:1])
+
     def in_use(self) -> list[Entry]:
         """Those that were given for training and validation, each once."""
         given = self.sides["train"] + self.sides["val"] + self.sides.get(LEFT_OUT, [])
@@ -129,18 +135,25 @@ class Dataset:
     def read(self, item: Item, size: Size | None = None) -> Sample:
         """At its own size, or resized to `size`, for which a large JPEG is decoded only in part."""
         entry, size = self.entries[item.name], size or item.size
-        with open_image(entry.pair.photo) as photo:
-            step = draft(photo, min(item.size[0] // size[0], item.size[1] // size[1]))
-            image = turn(to_8_bits(stored_pixels(photo), self.white), entry.facts.orientation)
-        _require_unchanged(entry, (step * image.shape[0], step * image.shape[1]) == item.size)
-        return Sample(resize_photo(image, size), self.read_mask(item, size))
+        shrink = min(item.size[0] // size[0], item.size[1] // size[1])
+        raster = upright(load_photo(entry.pair, shrink), entry.facts.orientation)
+        height, width = raster.pixels.shape[:2]
+        step = item.size[0] // height
+        _require_unchanged(entry, (step * height, step * width) == item.size)
+        image = resize_photo(self.bands(raster, entry.pair.photo), size)
+        return Sample(image, self._mask(entry, size, raster.nodata))
 
     def read_mask(self, item: Item, size: Size) -> np.ndarray:
         entry = self.entries[item.name]
+        return (
+            self.read(item, size).mask if entry.facts.has_nodata else self._mask(entry, size, None)
+        )
+
+    def _mask(self, entry: Entry, size: Size, nodata: np.ndarray | None) -> np.ndarray:
         if entry.pair.mask is None:
             return np.full(size, entry.classes[0], np.uint8)
-        mask = load_mask(entry.pair, self.settings.exif)
-        _require_unchanged(entry, (*mask.shades, mask.size) == (*entry.facts.shades, item.size))
+        mask = load_mask(entry.pair, self.settings.exif).void_where(nodata)
+        _require_unchanged(entry, (*mask.shades, mask.size) == (*entry.facts.shades, entry.size))
         return resize_mask(mask.paint(list(entry.classes)), size)
 
     @cached_property

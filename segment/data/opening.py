@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from segment.core.bands import Bands
 from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
@@ -47,11 +48,11 @@ class Audit:
     def _log(self) -> None:
         if self.dataset:
             sizes = ", ".join(f"{len(items)} {name}" for name, items in self.dataset.splits.items())
-            classes, white = len(self.dataset.labels), self.dataset.white
+            classes, bands = len(self.dataset.labels), self.dataset.bands
             log.info("Data: %s pairs and %d classes in %s", sizes, classes, self.settings.root)
             log.info("Mask encoding: %s", self.dataset.decoder.encoding)
-            if white:
-                log.info("In photos of more than 8 bits, level %d is white", white)
+            if bands != Bands():
+                log.info("Bands: %s", bands)
         for warning in self.findings.warnings:
             log.warning("Warning: %s", warning.text(limit=5))
 
@@ -82,7 +83,8 @@ def audit(config: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Aud
             validated = groups.copies_of(past.val)
             splits |= _automatic(splits["train"], groups, settings, trained, validated)
         splits = _leaving_out(splits, _giveaways(splits, groups, findings))
-        dataset = Dataset(splits, contents.white(), entries, decoder, settings, config, ancestors)
+        bands, sparse = contents.bands(splits["train"]), contents.listing.sparse or settings.sparse
+        dataset = Dataset(splits, bands, entries, decoder, settings, config, ancestors, sparse)
         if not findings.errors:
             _require_trainable(dataset)
         review(dataset, findings)
@@ -158,9 +160,13 @@ def _reopen(
     changes += changes_since(past, splits["train"], splits["val"])
     training = {item.photo_digest for item in splits["train"]}
     ancestors = past.ancestors + tuple(t for t in past.train if t.photo not in training)
-    typed_white = settings.white != "auto"
-    white = contents.white() if typed_white else card.preprocessing.white or contents.white()
-    return Dataset(splits, white, entries, decoder, settings, config, ancestors), changes
+    bands, sparse = card.preprocessing.bands, contents.listing.sparse or settings.sparse
+    contents.require_bands(bands)
+    ends = {key: getattr(settings, key) for key in ("black", "white")}
+    if any(end not in ("auto", past.settings.get(key)) for key, end in ends.items()):
+        own = contents.bands(list(entries.values()))
+        bands = replace(bands, black=own.black, white=own.white)
+    return Dataset(splits, bands, entries, decoder, settings, config, ancestors, sparse), changes
 
 
 def _without_lost_lists(settings: Settings) -> Settings:

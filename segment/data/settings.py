@@ -57,8 +57,12 @@ class Settings:
     encoding: Annotated[
         Literal["auto", "ids", "greys", "colours", "nonzero", "threshold", "alpha"],
         Key("of the masks: ids, greys, colours, nonzero, threshold or alpha")] = "auto"
-    white: Annotated[int | Auto, Key(
-        "the level that is white in photos of more than 8 bits", least=1)] = "auto"
+    field: Annotated[str | None, Key("the attribute of a scene's shapes that has the class")] = None
+
+    bands: Annotated[list[int] | None, Key("those to use, counted from 1; default: all", 1)] = None
+    black: Annotated[float | Auto, Key(
+        "the value that is black in images of more than 8 bits; auto is each band's own")] = "auto"
+    white: Annotated[float | Auto, Key("the same for white; alone, it makes 0 black")] = "auto"
     exif: Annotated[bool, Key("turn photos upright as viewers do")] = True
 
     train_split: Annotated[str | None, Key(
@@ -105,8 +109,8 @@ class Loading:
 
     size: Annotated[tuple[int, int] | Auto, Key(
         "the [height,width] that the network trains on", least=8)] = "auto"
-    resize: Annotated[Literal["scale", "stretch", "native"], Key(
-        "how an image is brought to that size: scale, stretch or native")] = "scale"
+    resize: Annotated[Literal["auto", "scale", "stretch", "native"], Key(
+        "how an image is brought to that size; auto is native for a scene, else scale")] = "auto"
     zoom: Annotated[float | Auto, Key(
         "enlarges the photo against that size; auto is higher for finer masks", least=0.1)] = "auto"
     batch_size: Annotated[int | Auto, Key("for each device; auto is the model's", least=1)] = "auto"

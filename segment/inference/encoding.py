@@ -2,13 +2,14 @@
 
 import zlib
 from io import BytesIO
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from segment.core.geometry import resize_photo, with_longer_side
-from segment.core.labels import Labels
+from segment.core.labels import VOID, Labels
 
 _JPEG_SIDE = 65_500
 
@@ -16,7 +17,8 @@ _JPEG_SIDE = 65_500
 def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
     if labels.ids == tuple(range(len(labels))):
         return indices
-    return np.array(labels.ids, np.min_scalar_type(max(labels.ids)))[indices]
+    table = labels.id_table()
+    return (table.astype(np.uint8) if max(labels.ids) == VOID else table)[indices]
 
 
 def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
@@ -24,9 +26,30 @@ def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
     mask = Image.fromarray(user_ids(indices, labels))
     if mask.mode == "L":
         palette = np.zeros((256, 3), np.uint8)
+        palette[VOID] = labels.palette()[VOID]
         palette[list(labels.ids)] = labels.colours
         mask.putpalette(palette.tobytes())
     return _png(mask)
+
+
+def geotiff(indices: np.ndarray, labels: Labels, crs: Any = None, transform: Any = None) -> bytes:
+    """The user's ids with their colours and names, and void as nodata."""
+    from rasterio import Env, MemoryFile
+
+    table, (height, width) = labels.id_table(), indices.shape
+    profile = {"crs": crs, "transform": transform, "nodata": table[VOID], "dtype": table.dtype}
+    with Env(GDAL_CACHEMAX=2**27), MemoryFile() as file:
+        with file.open(
+            "GTiff", width, height, 1, **profile, tiled=True, compress="deflate"
+        ) as mask:
+            mask.write_colormap(1, dict(zip(labels.ids, labels.colours, strict=True)))
+            mask.update_tags(
+                1, **{f"class_{i}": n for i, n in zip(labels.ids, labels.names, strict=True)}
+            )
+            for top in range(0, height, 256):
+                rows = table[indices[top : top + 256]]
+                mask.write(rows, 1, window=((top, top + len(rows)), (0, width)))
+        return file.read()
 
 
 def probability_png(probability: np.ndarray) -> bytes:

@@ -35,7 +35,7 @@ MAX_BYTES = 2**31 - 2**24
 _PUBLIC_SETTINGS = {
     *("negatives", "classes", "colours", "map", "keep", "ignore_index", "binary", "encoding"),
     *("white", "exif", "val_ratio", "split_seed", "folds", "fold", "count", "image_size"),
-    *("size", "resize", "zoom"),
+    *("size", "resize", "zoom", "sparse", "bands", "black"),
 }
 _PUBLIC_NAMES = {"auto", "trainval", *SPLITS, "JPEGImages", "SegmentationClass"}
 """Folders and splits that are called the same in everyone's data."""
@@ -122,7 +122,7 @@ def to_onnx(segmenter: Segmenter, card: ModelCard, free: bool = True) -> onnx.Mo
     size = card.preprocessing.network_size(card.preprocessing.size)
     # The tracer may take a dimension of 1, here or deep in the network, for a constant.
     roomy = 2, *(max(side, 2 * card.preprocessing.multiple) for side in size)
-    model = _trace(network, roomy if free else (1, *size), free)
+    model = _trace(network, (*(roomy if free else (1, *size)), segmenter.channels), free)
     _clear_notes(model)
     onnx.helper.set_model_props(model, {CARD_KEY: without_paths(card).to_json()})
     return model
@@ -151,8 +151,8 @@ def network_input(photo: np.ndarray, card: ModelCard) -> np.ndarray:
     """What the network sees of `photo`: all of it, or the middle tile at its own scale."""
     preprocessing = card.preprocessing
     if preprocessing.resize == "native":
-        top, left = np.maximum(np.subtract(photo.shape[:2], preprocessing.size), 0) // 2
-        photo = photo[top : top + preprocessing.size[0], left : left + preprocessing.size[1]]
+        top, left = np.maximum(np.subtract(photo.shape[:2], preprocessing.tile), 0) // 2
+        photo = photo[top : top + preprocessing.tile[0], left : left + preprocessing.tile[1]]
     return resize_photo(photo, preprocessing.network_size(photo.shape[:2])).copy()
 
 
@@ -161,7 +161,7 @@ def _trace(network: nn.Module, shape: tuple[int, ...], free: bool) -> onnx.Model
         with _quiet():
             program = torch.onnx.export(
                 network,
-                (torch.zeros((*shape, 3), dtype=torch.uint8),),
+                (torch.zeros(shape, dtype=torch.uint8),),
                 input_names=[INPUT],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO, 2: Dim.AUTO},) if free else None,

@@ -2,35 +2,48 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from html import escape
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from segment.core.counting import joint_counts
 from segment.core.errors import require_choice
 from segment.core.files import atomic
-from segment.core.geometry import resize_mask, resize_photo, with_longer_side
-from segment.core.labels import Labels
+from segment.core.geometry import bilinear, resize_mask, resize_photo, with_longer_side
+from segment.core.labels import VOID, Labels
 from segment.core.overlay import overlay
-from segment.inference.encoding import jpeg, mask_png, user_ids
-from segment.inference.upsampling import resize_logits
+from segment.inference.encoding import geotiff, jpeg, mask_png, user_ids
 
 _SHOWN_SIDE = 800
+
+
+class Grid(NamedTuple):
+    """Where a georeferenced image lies, in rasterio's terms."""
+
+    crs: Any
+    transform: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     image: np.ndarray
-    """HxWx3 uint8 RGB."""
+    """HxWxC uint8, as the network was given it. Of a large scene, an overview."""
     labels: Labels
     logits: np.ndarray
     """hxwxC float32, at the network's resolution."""
     indices: np.ndarray
-    """HxW uint8 positions in `labels`."""
+    """HxW uint8 positions in `labels`, and VOID where the image has no data."""
+    grid: Grid | None = None
+
+    def placed(self, nodata: np.ndarray | None, grid: Grid | None) -> Prediction:
+        if nodata is not None:
+            self.indices[nodata] = VOID
+        return replace(self, grid=grid)
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -60,17 +73,22 @@ class Prediction:
 
     @property
     def overlay(self) -> np.ndarray:
-        return overlay(self.image, self.indices, self.labels)
+        return overlay(self.image, resize_mask(self.indices, self.image.shape[:2]), self.labels)
+
+    def mask_file(self, suffix: str) -> bytes:
+        if suffix == ".png":
+            return mask_png(self.indices, self.labels)
+        return geotiff(self.indices, self.labels, *(self.grid or ()))
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write the mask to a `.png`, or the overlay to a `.jpg`."""
+        """Write the overlay to a `.jpg`, or the mask to a `.png` or, on its grid, a `.tif`."""
         path = Path(path).expanduser()
-        require_choice("The file type", path.suffix.lower(), [".png", ".jpg", ".jpeg"])
-        is_mask = path.suffix.lower() == ".png"
+        suffix = path.suffix.lower()
+        require_choice(
+            "The file type", suffix, [".png", ".jpg", ".jpeg", *[".tif"] * bool(self.grid)]
+        )
         with atomic(path) as scratch:
-            scratch.write_bytes(
-                mask_png(self.indices, self.labels) if is_mask else jpeg(self.overlay)
-            )
+            scratch.write_bytes(jpeg(self.overlay) if "j" in suffix else self.mask_file(suffix))
         return path
 
     def __repr__(self) -> str:
@@ -96,7 +114,7 @@ class Prediction:
     def _planes(self) -> Iterator[np.ndarray]:
         """Each class's logits at the image's size."""
         for plane in np.moveaxis(self.logits, 2, 0).copy():
-            yield resize_logits(plane[..., None], self.indices.shape)[..., 0]
+            yield bilinear(plane[..., None], self.indices.shape)[..., 0]
 
     def _present(self) -> list[tuple[str, tuple[int, int, int], float]]:
         """Name, colour and share of the classes in the image, largest first."""

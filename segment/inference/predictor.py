@@ -1,41 +1,63 @@
 """From images to predictions: resize, run the network, upsample the logits."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from io import BytesIO
 from itertools import batched
 from math import prod
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from segment.core.bands import Raster
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
-from segment.core.geometry import Size, resize_photo
-from segment.core.images import open_image, read_photo, to_rgb
+from segment.core.geometry import Size, bilinear, resize_photo
+from segment.core.images import open_image, raster_of_picture, read_raster, size_of, upright
 from segment.core.keys import Place, require_known
 from segment.core.labels import Labels
 from segment.core.model_files import find_model
 from segment.core.progress import waiting
+from segment.core.scenes import open_scene, raster_of
 from segment.inference.backend import Backend
+from segment.inference.mosaics import is_mosaic
 from segment.inference.options import Options
 from segment.inference.parallel import parallel_map
-from segment.inference.prediction import Prediction
+from segment.inference.prediction import Grid, Prediction
+from segment.inference.rasters import StackPrediction, Strips, is_georeferenced, slices_of
 from segment.inference.tiling import Tiling
-from segment.inference.upsampling import resize_logits, upsampled_argmax
+from segment.inference.upsampling import upsampled_argmax
 
-type Photo = str | PathLike[str] | Image.Image | np.ndarray
+log = logging.getLogger(__name__)
+
+type Photo = str | PathLike[str] | bytes | Image.Image | np.ndarray
 
 _GPU_BATCH = 8
+_SCENE_VALUES = 2**26
+"""A georeferenced image with more is read in strips."""
+_MOSAIC = (
+    "An image of %dx%d looks like a mosaic of the training photos, so such are predicted in tiles "
+    "of %dx%d. tile.size=null shrinks them whole."
+)
 _MANY = "For many images, use stream, as in predictor.stream(Path('photos').glob('*.jpg'))."
 
 
+class Input(NamedTuple):
+    image: Any = None
+    nodata: np.ndarray | None = None
+    grid: Grid | None = None
+    done: Prediction | StackPrediction | None = None
+    """Of a file that is predicted as it is read, part by part."""
+
+
 class Predictor:
-    """Call it on a path, a PIL image or an RGB array, or `stream` many through it."""
+    """Call it on a path, a file's bytes, a PIL image or an array, or `stream` many through it."""
 
     def __init__(self, backend: Backend, card: ModelCard, options: Options | None = None) -> None:
         self.backend, self.card, self.options = backend, card, options or Options()
@@ -43,7 +65,7 @@ class Predictor:
             self.options.threshold is None or len(card.labels) == 2,
             f"threshold= needs a model of two classes, and this one has {len(card.labels)}.",
         )
-        self.tiling = self._tiling()
+        self.tiling, self._said_mosaic = self._tiling(), False
         automatic = 1 if backend.on_cpu else _GPU_BATCH
         size = self.options.batch_size
         self.batch_size = size if isinstance(size, int) else automatic
@@ -55,7 +77,8 @@ class Predictor:
     def labels(self) -> Labels:
         return self.card.labels
 
-    def __call__(self, image: Photo) -> Prediction:
+    def __call__(self, image: Photo) -> Any:
+        """A `Prediction`, or for a stack of slices a `StackPrediction`."""
         return self.batch([image])[0]
 
     def stream(self, images: Iterable[Photo]) -> Iterator[Prediction]:
@@ -76,25 +99,87 @@ class Predictor:
         else:
             yield from self._in_parallel(work, items, pixels)
 
-    def batch(self, images: Sequence[Photo]) -> list[Prediction]:
-        """Images of one shape go through the network together. Nothing is padded."""
-        photos = [self._read(image) for image in images]
+    def batch(self, images: Sequence[Photo]) -> list[Any]:
+        return self.finish([self.read(image) for image in images])
+
+    def read(self, image: Photo) -> Input:
+        """The part of the work that can fail for one image alone."""
+        if isinstance(image, str | PathLike):
+            return self._read_file(Path(image).expanduser())
+        if isinstance(image, bytes):
+            with open_image(BytesIO(image)) as opened:
+                return self.read(opened)
+        if isinstance(image, Image.Image):
+            return self._input(upright(raster_of_picture(image)))
+        if isinstance(image, list | tuple):
+            require(all(isinstance(row, list) for row in image), _MANY)
+        array = np.asarray(image)
+        require(
+            array.ndim in (2, 3) and array.size and array.dtype.kind in "biuf",
+            "An image must be a path, a file's bytes, a PIL image or an array of HxW or HxWxC, and "
+            f"this is {array.dtype} of shape {array.shape}. For several, use batch or stream.",
+        )
+        return self._input(raster_of(np.atleast_3d(array), alpha=array.shape[2:] == (4,)))
+
+    def finish(self, inputs: Sequence[Input]) -> list[Any]:
+        """The predictions of what `read` gave."""
+        predictions = iter(self.prepared([one.image for one in inputs if not one.done]))
+        return [one.done or next(predictions).placed(one.nodata, one.grid) for one in inputs]
+
+    def prepared(self, photos: Sequence[np.ndarray]) -> list[Prediction]:
+        """Of uint8 HxWxC images whose bands are chosen and scaled already.
+
+        Images of one shape go through the network together. Nothing is padded.
+        """
+        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         groups = defaultdict(list)
         for position, photo in enumerate(photos):
-            shape = photo.shape if self.tiling else tuple(self._network_sizes(photo))
-            groups[shape].append(position)
-        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+            if tiling := self._tiling_for(photo):
+                results[position] = self._tiled(photo, tiling)
+            else:
+                groups[tuple(self._network_sizes(photo))].append(position)
         for positions in groups.values():
-            results.update(
-                zip(positions, self._segment([photos[p] for p in positions]), strict=True)
-            )
+            found = self._segment([photos[position] for position in positions])
+            results.update(zip(positions, found, strict=True))
         return [Prediction(photo, self.card.labels, *results[p]) for p, photo in enumerate(photos)]
+
+    def _read_file(self, path: Path) -> Input:
+        require(not path.is_dir(), f"{path} is a folder. {_MANY}")
+        bands = self.card.preprocessing.bands
+        if count := slices_of(path, bands):
+            slices = (self._input(upright(read_raster(path, page)), path) for page in range(count))
+            found = self.map(self.finish, slices, lambda one: pixels_of(one.image))
+            return Input(done=StackPrediction(list(found), path))
+        if not is_georeferenced(path):
+            return self._input(upright(read_raster(path)), path)
+        with open_scene(path) as scene:
+            grid, strips = Grid(scene.crs, scene.transform), Strips(scene, bands)
+            tiling = prod(strips.shape) > _SCENE_VALUES and self._tiling_for(strips)
+            if not tiling:
+                return self._input(read_raster(path), path)._replace(grid=grid)
+            logits, indices = self._tiled(strips, tiling)
+            return Input(
+                done=Prediction(strips.finish(indices), self.labels, logits, indices, grid)
+            )
+
+    def _input(self, raster: Raster, source: object = "The image") -> Input:
+        return Input(self.card.preprocessing.bands(raster, source), raster.nodata)
+
+    def _tiling_for(self, image: Any) -> Tiling | None:
+        tiling, preprocessing = self.tiling, self.card.preprocessing
+        if not tiling and self.options.tile == "auto" and is_mosaic(image, preprocessing):
+            assert preprocessing.photo
+            tiling = Tiling(preprocessing.photo, self.options.overlap)
+            if not self._said_mosaic:
+                self._said_mosaic = True
+                log.info(_MOSAIC, *image.shape[1::-1], *tiling.size[::-1])
+        return tiling if tiling and tiling.splits(image) else None
+
+    def _tiled(self, image: Any, tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:
+        return tiling.predict(image, self._tile_logits, len(self.labels), self.options.margin)
 
     def _segment(self, photos: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         margin, sizes = self.options.margin, [_size(photo) for photo in photos]
-        if self.tiling and self.tiling.splits(photos[0]):
-            classes = len(self.card.labels)
-            return [self.tiling.predict(p, self._tile_logits, classes, margin) for p in photos]
         first, *others = self._network_sizes(photos[0])
         if others or self.options.flip:
             pairs = zip(self._mean_logits(photos), sizes, strict=True)
@@ -113,7 +198,7 @@ class Predictor:
             return list(views[0])
         grid = max(_size(view[0]) for view in views)
         return [
-            np.divide(sum(resize_logits(logits, grid) for logits in of_photo), len(views))
+            np.divide(sum(bilinear(logits, grid) for logits in of_photo), len(views))
             for of_photo in zip(*views, strict=True)
         ]
 
@@ -139,26 +224,9 @@ class Predictor:
         tile, preprocessing = self.options.tile, self.card.preprocessing
         if tile is None or isinstance(tile, str):
             wanted = tile is not None and preprocessing.resize == "native"
-            return Tiling(preprocessing.size, self.options.overlap) if wanted else None
+            return Tiling(preprocessing.tile, self.options.overlap) if wanted else None
         height, width = (tile, tile) if isinstance(tile, int) else tile
         return Tiling((height, width), self.options.overlap)
-
-    def _read(self, image: Photo) -> np.ndarray:
-        white = self.card.preprocessing.white
-        if isinstance(image, str | PathLike):
-            require(not Path(image).expanduser().is_dir(), f"{image} is a folder. {_MANY}")
-            return read_photo(Path(image).expanduser(), white)
-        if isinstance(image, Image.Image):
-            return to_rgb(image, white)
-        if isinstance(image, list | tuple):
-            require(all(isinstance(row, list) for row in image), _MANY)
-        array = np.asarray(image)
-        require(
-            array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size,
-            f"An image must be a path, a PIL image or an HxWx3 uint8 RGB array, and this is "
-            f"{array.dtype} of shape {array.shape}.",
-        )
-        return array
 
 
 def load_predictor(path: Place, **keys: Any) -> Predictor:
@@ -181,8 +249,8 @@ def load_predictor(path: Place, **keys: Any) -> Predictor:
 def pixels_of(image: Photo) -> int:
     """Without decoding it. What is wrong with an image is told when it is read."""
     if isinstance(image, str | PathLike):
-        with suppress(UserError), open_image(Path(image).expanduser()) as opened:
-            return prod(opened.size)
+        with suppress(UserError):
+            return prod(size_of(Path(image).expanduser()))
     return prod(image.size if isinstance(image, Image.Image) else getattr(image, "shape", ())[:2])
 
 

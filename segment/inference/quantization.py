@@ -121,7 +121,7 @@ def _measure(
 
     def matrices(batch: Sequence[Item]) -> list[np.ndarray]:
         samples = [dataset.read(item) for item in batch]
-        pairs = zip(samples, predictor.batch([sample.image for sample in samples]), strict=True)
+        pairs = zip(samples, predictor.prepared([sample.image for sample in samples]), strict=True)
         return [confusion(sample.mask, found.indices, len(card.labels)) for sample, found in pairs]
 
     list(predictor.map(matrices, items[: predictor.backend.cores], Item.area))

@@ -6,8 +6,8 @@ from math import ceil, sqrt
 
 import numpy as np
 
-from segment.core.geometry import Size
-from segment.inference.upsampling import resize_logits, winners
+from segment.core.geometry import Size, bilinear
+from segment.inference.upsampling import winners
 
 _KEPT_VALUES = 2**25
 """The blended logits are kept whole up to this many, and sampled on a coarser grid beyond."""
@@ -30,7 +30,7 @@ class Tiling:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The blended logits, reduced if they are many, and the class index of every pixel."""
         height, width = image.shape[:2]
-        if width > 2 * height:  # so that the band lies across a long strip, and not along it
+        if width > 2 * height and isinstance(image, np.ndarray):  # so that the band is short
 
             def turned(tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
                 return map(_transposed, network(map(_transposed, tiles)))
@@ -61,7 +61,7 @@ class Tiling:
         for top, next_top in zip(down, [*list(down)[1:], height], strict=True):
             for left in across:
                 weight = np.outer(down[top], across[left])[..., None]
-                band[:, left : left + wide] += resize_logits(next(tiles), (high, wide)) * weight
+                band[:, left : left + wide] += bilinear(next(tiles), (high, wide)) * weight
             done = next_top - top
             yield top, band[:done]
             band[: high - done] = band[done:]

@@ -8,23 +8,11 @@ import numpy as np
 
 from segment.core.geometry import Size
 
-_OPENCV_CHANNELS = 128
 _BAND_PIXELS = 2**20
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 _CONTESTED = 255
 _LEAST_AGREED, _ROW_VALUES = 0.7, range(2**11, 2**22)
 """Picking pixels out costs three times what whole rows do, if those suit a loop and memory."""
-
-
-def resize_logits(logits: np.ndarray, size: Size) -> np.ndarray:
-    """Bilinear, from hxwxC to HxWxC."""
-    if logits.shape[:2] == size:
-        return logits
-    parts = [
-        cv2.resize(logits[..., first : first + _OPENCV_CHANNELS], size[::-1]).reshape(*size, -1)
-        for first in range(0, logits.shape[2], _OPENCV_CHANNELS)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
 def winners(logits: np.ndarray, margin: float = 0.0) -> np.ndarray:
@@ -35,7 +23,7 @@ def winners(logits: np.ndarray, margin: float = 0.0) -> np.ndarray:
 
 
 def upsampled_argmax(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.ndarray:
-    """`winners(resize_logits(logits, size), margin)`, without making the large array.
+    """`winners(bilinear(logits, size), margin)`, without making the large array.
 
     A class that wins at the four corners of a cell wins everywhere between them, so only the few
     pixels in cells along an outline are interpolated.

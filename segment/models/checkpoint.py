@@ -62,6 +62,7 @@ def load_model(path: Path | str, trust: bool = False) -> tuple[Segmenter, ModelC
     else:
         model = Segmenter(build(card.network, num_classes=len(card.labels)))
     model.multiple = card.preprocessing.multiple
+    model.take_bands(card.preprocessing.bands.channels, len(card.labels))
     try:
         model.load_state_dict(model_state(content))
     except RuntimeError as error:

@@ -1,6 +1,7 @@
 """The audit of a data set as check.json and as a page."""
 
 from collections import Counter
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from segment.core.bands import Bands, as_picture
 from segment.core.excerpts import evenly
 from segment.core.files import write_json
 from segment.core.geometry import with_longer_side
@@ -41,6 +43,7 @@ def write_check(audit: Audit, augment: Augment, folder: Path) -> dict[str, Any]:
         folder / "report.html",
         "check.html",
         check=content,
+        bands=dataset and dataset.bands != Bands() and str(dataset.bands),
         findings=findings,
         most_cases=_MOST_CASES,
         pictures=dataset and _pictures(dataset, augment),
@@ -60,7 +63,8 @@ def _figures(dataset: Dataset) -> dict[str, Any]:
     return {
         "pairs": len(used),
         "encoding": str(dataset.decoder.encoding),
-        "white": dataset.white,
+        "bands": asdict(dataset.bands),
+        "white": max(dataset.bands.white, default=None),
         "classes": [
             {"id": number, "name": name, "pixels": int(total[i]), "images": int(images[i])}
             for i, (number, name) in enumerate(zip(labels.ids, labels.names, strict=True))
@@ -111,6 +115,10 @@ def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
             [figure(entry, sample(entry), index) for entry in _showing(index, used, each)]
             for index in range(len(labels))
         ],
+        "bands": [
+            [figure(entry, sample(entry)), *_band_figures(sample(entry).image, dataset.bands)]
+            for entry in evenly(used, 3 * (dataset.bands.channels != 3))
+        ],
         "turned": [figure(entry, sample(entry)) for entry in turned[:_MOST_TURNED]],
         "augmented": [
             figure(train[place], augment(sample(train[place]), (0, copy, place)))
@@ -118,6 +126,14 @@ def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
             for copy in range(6)
         ],
     }
+
+
+def _band_figures(image: np.ndarray, bands: Bands) -> list[dict[str, str]]:
+    numbers = bands.chosen or range(1, bands.count + 1)
+    return [
+        {"name": f"band {numbers[place]}", "uri": picture_uri(image[..., place])}
+        for place in evenly(range(len(numbers)), 17)
+    ]
 
 
 def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
@@ -133,7 +149,7 @@ def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
 
 def _tinted(sample: Sample, labels: Labels, only: int | None) -> np.ndarray:
     """The classes over the photo, outlined, so that a mask that is off shows."""
-    image, mask = sample
+    image, mask = as_picture(sample.image), sample.mask
     region = np.ones_like(mask, bool) if only is None else mask == only
     picture = np.where(region[..., None], 0.6 * image + 0.4 * colourise(mask, labels), 0.6 * image)
     parts = mask if only is None else region

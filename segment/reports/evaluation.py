@@ -5,6 +5,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from segment.core.bands import as_picture
 from segment.core.files import write_json
 from segment.core.progress import progress
 from segment.core.tables import write_csv
@@ -77,11 +78,17 @@ def _score(predictor: Predictor, dataset: Dataset, sheet: ScoreSheet) -> Example
     def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example]]:
         """All the work on full-size pixels, so that it runs in the predictor's threads."""
         samples = [dataset.read(item) for item in batch]
-        predictions = predictor.batch([sample.image for sample in samples])
+        predictions = predictor.prepared([sample.image for sample in samples])
         results = []
         for item, sample, prediction in zip(batch, samples, predictions, strict=True):
             measures = measure(sample.mask, prediction.indices, prediction.logits)
-            example = Example(item.name, measures.scores, *sample, prediction.indices)
+            example = Example(
+                item.name,
+                measures.scores,
+                as_picture(sample.image),
+                sample.mask,
+                prediction.indices,
+            )
             results.append((measures, example.thumbnail()))
         return results
 

@@ -118,6 +118,8 @@ class SegmentationModule(LightningModule):
         self._modes_for_fit: dict[nn.Module, bool] = {}
         self._stale_norms: list[nn.Module] = []
         self._compiled: Any = None
+        if preprocessing:
+            self.model.take_bands(preprocessing.bands.channels, len(self.labels))
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -152,6 +154,7 @@ class SegmentationModule(LightningModule):
         ]
         arguments = {key: arguments[key] for key in arguments if key not in lacking}
         module = cls(**_accepted_by(cls, arguments | {"labels": card.labels}) | changes)
+        module.model.take_bands(card.preprocessing.bands.channels, len(card.labels))
         state = {k: v for k, v in content["state_dict"].items() if not k.startswith("loss.")}
         of_loss = module.loss.state_dict(prefix="loss.")
         state |= {key: content["state_dict"].get(key, own) for key, own in of_loss.items()}
@@ -173,7 +176,7 @@ class SegmentationModule(LightningModule):
 
     def forward(self, images: Tensor) -> Tensor:
         """From uint8 NxHxWx3 RGB images to logits at the network's resolution."""
-        return self.model(_checked(images))
+        return self.model(_checked(images, self.model.channels))
 
     def compute_loss(self, logits: Tensor, mask: Tensor, stride: float) -> Tensor:
         """The loss on every `stride`-th pixel of each side of `mask`."""
@@ -239,6 +242,7 @@ class SegmentationModule(LightningModule):
             f"The module has the classes {self.labels.names}, and the data has "
             f"{data.labels.names}. Build the module with data.labels.",
         )
+        self.model.take_bands(data.channels, len(self.labels))
         self.loss.weigh_classes(data.dataset.pixels("train"))
         if stage == "fit" or not self.card:
             self.labels = data.labels
@@ -356,7 +360,7 @@ class SegmentationModule(LightningModule):
             isinstance(batch, Mapping) and "image" in batch,
             'A batch is a dict with "image" and "mask". See docs/library.md.',
         )
-        images = _checked(batch["image"])
+        images = _checked(batch["image"], self.model.channels)
         if not self.card:  # with loaders of the user's own
             size = images.shape[1], images.shape[2]
             self.card = self._card(Preprocessing("scale", size, multiple=self.multiple), {})
@@ -371,7 +375,7 @@ class SegmentationModule(LightningModule):
             [(_, logits)] = self.model.weighted_logits(images, features)
             return [(one, _upsampled_argmax(one.float(), (height, width))) for one in logits]
         predictor = Predictor(TorchBackend(self.model, self.device, self.autocast_dtype), self.card)
-        tiled = [predictor(image) for image in images.cpu().numpy()]
+        tiled = predictor.prepared(list(images.cpu().numpy()))
         return [
             (
                 torch.from_numpy(np.moveaxis(one.logits, 2, 0)).to(self.device),
@@ -405,10 +409,10 @@ def _keys(group: str, option: Option, model: dict[str, Any]) -> dict[str, Any]:
     return preset(group, option, model=model) if isinstance(option, str) else dict(option)
 
 
-def _checked(images: Tensor) -> Tensor:
-    if images.dtype != torch.uint8 or images.shape[3:] != (3,):
+def _checked(images: Tensor, bands: int) -> Tensor:
+    if images.dtype != torch.uint8 or images.shape[3:] != (bands,):
         raise UserError(
-            f"Images must be uint8 RGB of NxHxWx3, which the model normalises itself, and these "
+            f"Images must be uint8 of NxHxWx{bands}, which the model normalises itself, and these "
             f"are {images.dtype} of {tuple(images.shape)}. Leave out Normalize and ToTensor."
         )
     return images

@@ -100,7 +100,7 @@ def assert_masks(dataset, expected):
 
 def card_of(dataset):
     """The card of a model trained on `dataset`, as it comes back from a file."""
-    preprocessing = Preprocessing("scale", SIZE, white=dataset.white)
+    preprocessing = Preprocessing("scale", SIZE, bands=dataset.bands)
     card = ModelCard({}, dataset.labels, preprocessing, dataset.record())
     return ModelCard.from_json(card.to_json(), "card")
 

@@ -5,8 +5,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from segment.core.geometry import bilinear
 from segment.inference.torch_backend import interpolated_argmax
-from segment.inference.upsampling import resize_logits, upsampled_argmax
+from segment.inference.upsampling import upsampled_argmax
 
 
 def by_torch(logits, size):
@@ -26,7 +27,7 @@ def test_upsampling_equals_torch(seed):
     top = np.sort(expected, -1)
     clear = top[..., -1] - top[..., -2] > 1e-5
 
-    np.testing.assert_allclose(resize_logits(logits, size), expected, atol=1e-4)
+    np.testing.assert_allclose(bilinear(logits, size), expected, atol=1e-4)
     assert clear.mean() > 0.99
     assert (upsampled_argmax(logits, size) == expected.argmax(-1))[clear].all()
     on_device = interpolated_argmax(torch.from_numpy(logits).permute(2, 0, 1), size, 0.0).numpy()

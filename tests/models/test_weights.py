@@ -51,7 +51,8 @@ def test_a_torchvision_name_fills_the_backbone(serve):
     assert torch.equal(network.backbone["16"][0].weight, source.features[16][0].weight)
 
 
-def test_whole_network_weights_fill_all_that_fits(serve, capsys):
+def test_whole_network_weights_fill_all_that_fits(serve, caplog):
+    caplog.set_level("INFO", "segment")
     models = torchvision.models.segmentation
     source = models.lraspp_mobilenet_v3_large(weights_backbone=None)
     serve(models.LRASPP_MobileNet_V3_Large_Weights.DEFAULT, source.state_dict())
@@ -59,7 +60,7 @@ def test_whole_network_weights_fill_all_that_fits(serve, capsys):
     load_pretrained(Segmenter(network), "COCO_WITH_VOC_LABELS_V1")
     assert torch.equal(network.classifier.cbr[0].weight, source.classifier.cbr[0].weight)
     said = "Starting fresh: classifier.low_classifier, classifier.high_classifier."
-    assert said in capsys.readouterr().err
+    assert said in caplog.text
 
 
 def test_weights_that_cannot_be_fetched_name_the_alternatives(serve):

@@ -80,7 +80,7 @@ def test_training_evaluate_and_predict_agree(run, data, evaluate, tmp_path, batc
     assert metrics["warnings"] == []
     assert list(pd.read_csv(tmp_path / "out/per_image.csv", dtype=str).image) == listed(run, "val")
     page = Page(tmp_path / "out")
-    assert all(text in page.text for text in ("segment.evaluate", "epochs=12", "Learning rate"))
+    assert all(text in page.text for text in ("on split val", "epochs=12", "Learning rate"))
 
 
 def test_a_lone_checkpoint_and_moved_data_give_the_same_scores(run, copy, evaluate, tmp_path):

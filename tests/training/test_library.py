@@ -149,9 +149,9 @@ def test_batches_are_as_documented_also_with_no_trainer(data):
 @pytest.mark.parametrize("images", [torch.rand(1, 32, 32, 3), torch.ones(1, 3, 32, 32).byte()])
 def test_a_batch_in_another_form_is_refused(images, data):
     batches = DataLoader([{"image": images[0], "mask": torch.zeros(32, 32)}])
-    with pytest.raises(UserError, match="uint8 RGB"):
+    with pytest.raises(UserError, match="uint8 of"):
         small(data)(images)
-    with pytest.raises(UserError, match="uint8 RGB"):
+    with pytest.raises(UserError, match="uint8 of"):
         trainer().fit(small(data), batches)
 
 

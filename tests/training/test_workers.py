@@ -106,4 +106,4 @@ def test_a_script_trains_once_or_is_told_of_its_missing_guard(guarded, quick, tm
     (tmp_path / "script.py").write_text(f"import segment\n{guard}{call}\n")
     status, text = finish(start("script", cwd=tmp_path))
     assert (status == 0) == guarded == ("Put its work under" not in text), text
-    assert len(list(tmp_path.glob("outputs/*"))) == 1
+    assert len(list(tmp_path.glob("outputs/*"))) == guarded

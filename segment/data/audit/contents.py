@@ -1,14 +1,18 @@
 """Everything that a data folder holds, listed and decoded, on its way to being items."""
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from statistics import median
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from segment.core.bands import Bands, usual_range
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
-from segment.core.images import white_level
+from segment.core.images import pages_of
 from segment.core.installation import DOCS
 from segment.core.labels import VOID
 from segment.data.audit.survey import Facts, survey
@@ -16,7 +20,7 @@ from segment.data.dataset import Decoder, Entry
 from segment.data.decoding.classes import ClassMap, map_classes
 from segment.data.decoding.encoding import Encoding, choose_encoding
 from segment.data.decoding.masks import Shade
-from segment.data.findings import Findings
+from segment.data.findings import Findings, Refusal
 from segment.data.layouts import Listing, Pair
 from segment.data.layouts.detection import list_data
 from segment.data.settings import Settings
@@ -36,7 +40,7 @@ class Contents:
     @classmethod
     def read(cls, settings: Settings, findings: Findings) -> Self:
         listing = list_data(settings, findings)
-        pairs = _annotated(listing, settings, findings)
+        pairs = _sliced(_annotated(listing, settings, findings), findings)
         plan = plan_splits(pairs, settings, findings)
         contents = cls(settings, findings, listing, plan, {*plan.train, *(plan.val or ())}, [])
         faults = {}
@@ -73,6 +77,8 @@ class Contents:
             indices = [index[shade] for shade in facts.shades] or [decoder.classes.background]
             if None in indices:
                 faults[pair.name] = _unknown_shades(pair, facts, decoder)
+            elif isinstance(pair.part, tuple) and set(indices) == {VOID}:
+                continue  # a block of a scene with nothing to learn from
             elif not (self.settings.keep and facts.shades and nothing.issuperset(indices)):
                 classes = bytes(indices)  # type: ignore[arg-type]
                 digest = f"{facts.mask_digest}{zlib.crc32(classes):08x}"
@@ -82,20 +88,49 @@ class Contents:
         self._report(_UNKNOWN[decoder.encoding.kind == "colours"], faults)
         return entries
 
-    def white(self) -> int | None:
-        """One scale for all the photos of more than 8 bits."""
-        if self.settings.white != "auto":
-            return self.settings.white
-        peaks = [facts.peak for _, facts in self.surveyed if facts.peak is not None]
-        if not peaks:
-            return None
-        white = white_level(max(peaks))
-        if median(peaks) < white / 8:
-            self.findings.warn(
-                f"A few bright photos put white at level {white}, while most stay under "
-                f"{median(peaks):g} and will look nearly black. Set the level with data.white."
-            )
-        return white
+    def bands(self, training: Sequence[Entry]) -> Bands:
+        """Their count and choice, and for deep images a scale from the `training` ones."""
+        settings = self.settings
+        counts = Counter(facts.bands - facts.alpha for _, facts in self.surveyed)
+        # Where a fourth band is infrared in some tiles, it is no transparency in the blank ones.
+        options = [
+            Bands(count) for count in sorted(counts, key=lambda count: (-counts[count], -count))
+        ]
+        bands = max(options, key=lambda o: sum(o.fits(f.bands, f.alpha) for _, f in self.surveyed))
+        bands = Bands(
+            3 if bands.count == 1 and 3 in counts else bands.count, (*(settings.bands or ()),)
+        )
+        self.require_bands(bands)
+        require(
+            max(bands.chosen, default=0) <= bands.count,
+            f"data.bands={settings.bands} is not valid: the images have {bands.count} bands.",
+        )
+        deep = [entry.facts.ranges for entry in training if any(entry.facts.ranges)]
+        if not deep:
+            return bands
+        used = np.array(bands.chosen or range(1, bands.count + 1)) - 1
+        lows, highs = np.array([np.array(ranges)[used % len(ranges)] for ranges in deep]).T
+        # A few odd images must not set the scale for all.
+        black = np.quantile(lows, 0.1, axis=1, method="higher")
+        white = np.quantile(highs, 0.9, axis=1, method="lower")
+        white = np.where(white > black, white, np.maximum(highs.max(axis=1), black + 1))
+        if any(not entry.facts.ranges for entry in training):  # they must match the 8-bit ones
+            black, white = map(np.array, usual_range(lows.min(), highs.max()))
+        if settings.white != "auto":
+            black, white = np.zeros_like(black), np.full(len(white), settings.white)
+        if settings.black != "auto":
+            black = np.full(len(black), settings.black)
+        require((black < white).all(), "data.black must lie below data.white.")
+        return replace(bands, black=(*black.tolist(),), white=(*white.tolist(),))
+
+    def require_bands(self, bands: Bands) -> None:
+        faults = {
+            pair.name: f"{pair.photo}: {facts.bands} bands"
+            for pair, facts in self.surveyed
+            if not bands.fits(facts.bands, facts.alpha)
+        }
+        if faults:
+            raise Refusal(f"These images lack the usual {bands.count} bands.", faults.values())
 
     def _in_a_split(self) -> Iterator[tuple[Pair, Facts]]:
         names = self.in_use.union(*self.plan.others.values())
@@ -109,6 +144,7 @@ class Contents:
         )
 
 
+_RUNS_OF_A_LONE_STACK = 5
 _UNKNOWN = {
     True: "These masks hold colours that the table lacks. Add them to data.colours and "
     "data.classes, or to the class file; if edges are blended, export without anti-aliasing.",
@@ -132,6 +168,33 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
         f"folders with data.images and data.masks; {DOCS / 'data.md'} shows each layout.",
     )
     return listing.pairs if settings.negatives else pairs
+
+
+def _sliced(pairs: list[Pair], findings: Findings) -> list[Pair]:
+    """A photo's pages are slices if its mask has as many. Otherwise they are its bands."""
+    stacks = {}
+    for pair in pairs:
+        with suppress(UserError):  # the survey reports it
+            is_plain = pair.mask is not None and pair.part is None and not pair.read
+            if is_plain and 1 < pages_of(pair.photo) == (pages := pages_of(str(pair.mask))):
+                stacks[pair.name] = pages
+    runs = _RUNS_OF_A_LONE_STACK if len(pairs) == 1 else 1
+    if stacks and runs > 1:
+        findings.warn(
+            "There is one stack, so some of its slices validate, and the scores say little about "
+            "other stacks."
+        )
+
+    def slices(pair: Pair, pages: int) -> Iterator[Pair]:
+        for page in range(pages):
+            group = f"{pair.name}#{page * runs // pages}"
+            yield pair._replace(name=f"{pair.name}#{page}", part=page, group=group)
+
+    return [
+        part
+        for pair in pairs
+        for part in (slices(pair, stacks[pair.name]) if pair.name in stacks else [pair])
+    ]
 
 
 def _unknown_shades(pair: Pair, facts: Facts, decoder: Decoder) -> str:

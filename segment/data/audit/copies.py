@@ -39,7 +39,7 @@ def original_name(name: str) -> str:
 def thumbnail(pixels: np.ndarray) -> bytes:
     """Square and grey, at full contrast: all that photos are compared by."""
     stride = max(1, min(pixels.shape[:2]) // 1024)
-    sampled = pixels[::stride, ::stride]
+    sampled = pixels[::stride, ::stride, :4] if pixels.ndim == 3 else pixels[::stride, ::stride]
     sampled = sampled if sampled.dtype == np.uint8 else sampled.astype(np.float32)
     small = cv2.resize(sampled, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
     grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32)

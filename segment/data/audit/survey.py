@@ -7,15 +7,17 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache
+from math import prod, sqrt
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 
+from segment.core.bands import Raster
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size
-from segment.core.images import UPRIGHT, open_image, orientation, stored_pixels, turn
+from segment.core.images import UPRIGHT, read_raster, size_of, upright
 from segment.data.audit.copies import thumbnail
 from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
 from segment.data.layouts import Pair
@@ -27,6 +29,7 @@ NEAR_BLACK, NEAR_WHITE = 24, 231
 """Compression and ringing keep a two-class mask's flat regions outside these levels."""
 
 _LARGE = 40_000_000
+_MEASURED, _OUTLIERS = 2**18, 0.0005
 _one_large_photo_at_a_time = threading.Lock()
 
 
@@ -34,8 +37,11 @@ class Facts(NamedTuple):
     size: Size
     photo_digest: str
     thumbnail: bytes
-    peak: float | None
-    """The brightest level, in a photo of more than 8 bits."""
+    bands: int
+    alpha: bool
+    ranges: list[list[float]]
+    """In an image of more than 8 bits: each band's least and greatest value, but for outliers."""
+    has_nodata: bool
     orientation: int
     """The EXIF turn that brings the photo onto its mask."""
     exif_doubt: str | None
@@ -65,7 +71,14 @@ class Facts(NamedTuple):
 def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserError]:
     def key(pair: Pair) -> object:
         reader = pair.read and hashlib.sha256(pickle.dumps(pair.read)).digest()
-        return stamp(pair.photo), stamp(pair.mask), reader, _code_stamp(pair.read), settings.exif
+        return (
+            stamp(pair.photo),
+            stamp(pair.mask),
+            pair.part,
+            reader,
+            _code_stamp(pair.read),
+            settings.exif,
+        )
 
     def work(pair: Pair) -> list[Any]:
         return _facts(pair, settings.exif).to_json()
@@ -76,10 +89,14 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
             yield result if isinstance(result, UserError) else Facts.from_json(result)
 
 
+def load_photo(pair: Pair, shrink: int = 1) -> Raster:
+    return read_raster(pair.photo, pair.part, shrink)
+
+
 def load_mask(pair: Pair, exif: bool) -> Mask:
     assert pair.mask is not None
     if pair.read is None:
-        return read_mask(pair.mask, exif)
+        return read_mask(pair.mask, exif, pair.part if isinstance(pair.part, int) else None)
     ids = np.asarray(pair.read(Path(pair.mask)))
     require(
         ids.ndim == 2 and ids.size and ids.dtype.kind in "biu",
@@ -89,21 +106,21 @@ def load_mask(pair: Pair, exif: bool) -> Mask:
 
 
 def _facts(pair: Pair, exif: bool) -> Facts:
-    with open_image(pair.photo) as image:
-        large = image.width * image.height > _LARGE
+    large = pair.part is None and prod(size_of(pair.photo)) > _LARGE
     with _one_large_photo_at_a_time if large else nullcontext():
-        with open_image(pair.photo) as image:
-            pixels = stored_pixels(image)
-            tag = orientation(image) if exif else UPRIGHT
-        del image
+        raster = load_photo(pair)
+        tag, stored = raster.orientation if exif else UPRIGHT, raster.pixels.shape[:2]
         mask = None if pair.mask is None else load_mask(pair, exif)
-        tag, doubt = (tag, None) if mask is None else _fit(pair, pixels.shape[:2], tag, mask.size)
-        pixels = turn(pixels, tag)
-        peak = None if pixels.dtype == np.uint8 else float(pixels.max())
-        size = pixels.shape[:2]
-        facts = Facts(size, _digest(size, pixels)[:12], thumbnail(pixels), peak, tag, doubt)
+        tag, doubt = (tag, None) if mask is None else _fit(pair, stored, tag, mask.size)
+        pixels, nodata, alpha, _ = raster = upright(raster, tag)
+        size, bands = pixels.shape[:2], pixels.shape[2]
+        shown = np.ascontiguousarray(pixels[..., : bands - alpha])
+        small = thumbnail(shown if nodata is None else shown * ~nodata[..., None])
+        measures = bands, alpha, _ranges(raster), nodata is not None
+        facts = Facts(size, _digest(size, shown)[:12], small, *measures, tag, doubt)
         if mask is None:
             return facts
+        mask = mask.void_where(nodata)
         return facts._replace(
             mask_digest=_digest([*map(tuple, mask.shades)], mask.runs, mask.lengths)[:8],
             shades=tuple(mask.shades),
@@ -113,16 +130,29 @@ def _facts(pair: Pair, exif: bool) -> Facts:
         )
 
 
+def _ranges(raster: Raster) -> list[list[float]]:
+    pixels, nodata = raster[:2]
+    if pixels.dtype == np.uint8:
+        return []
+    step = max(1, round(sqrt(pixels[..., 0].size / _MEASURED)))
+    sample = pixels[::step, ::step]
+    sample = (
+        sample.reshape(-1, pixels.shape[2]) if nodata is None else sample[~nodata[::step, ::step]]
+    )
+    ends = [_OUTLIERS, 1 - _OUTLIERS]
+    return np.quantile(sample, ends, axis=0, method="nearest").T.tolist() if sample.size else [[]]
+
+
 def _fit(pair: Pair, stored: Size, tag: int, mask: Size) -> tuple[int, str | None]:
-    upright = stored[::-1] if tag >= 5 else stored
+    turned = stored[::-1] if tag >= 5 else stored
     require(
-        mask in (upright, stored),
-        f"{pair.photo} is {upright[1]}x{upright[0]}, but its mask in {pair.mask} is "
+        mask in (turned, stored),
+        f"{pair.photo} is {turned[1]}x{turned[0]}, but its mask in {pair.mask} is "
         f"{mask[1]}x{mask[0]}. Export both at one size.",
     )
     if tag == UPRIGHT or mask != stored:
         return tag, None
-    return (tag, "both") if mask == upright else (UPRIGHT, "stored")
+    return (tag, "both") if mask == turned else (UPRIGHT, "stored")
 
 
 def _has_solid_greys(mask: Mask) -> bool:

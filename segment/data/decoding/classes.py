@@ -62,7 +62,8 @@ def map_classes(
         names = _binary_names(names, remaining, background, settings, findings)
         target = {n: to if to == UNLABELLED else int(to != background) for n, to in target.items()}
         background = 0
-    labels = _labels(names, listing if not settings.binary else Listing([]))
+    renumbered = settings.binary or encoding.two_classes
+    labels = _labels(names, Listing([]) if renumbered else listing)
     places = {number: place for place, number in enumerate(labels.ids)} | {UNLABELLED: VOID}
     index = {number: places[to] for number, to in target.items() if to in places}
     return ClassMap(labels, index | {UNLABELLED: VOID}, places.get(background))
@@ -73,11 +74,14 @@ def _given_names(
 ) -> dict[int, str]:
     names = {number: name for number, name in listing.names.items() if number != encoding.void}
     in_order = isinstance(listing.classes, list)
-    if len(listing.names) == 1 and not is_background(*listing.names.values()):
+    is_lone = len(listing.names) == 1 and not (listing.sparse or settings.sparse)
+    if is_lone and not is_background(*listing.names.values()):
         (number, name), *_ = listing.names.items()
         return {0: _TWO_NAMES[0], 1 if in_order or encoding.two_classes else number: name}
     if encoding.two_classes and len(names) == 2:
-        return dict(enumerate(names.values()))
+        # By a table, the darker class is what lies under the cut, in whichever order it is listed.
+        darkness = {number: max(listing.colours.get(number, (0,))) for number in names}
+        return dict(enumerate(names[number] for number in sorted(names, key=darkness.__getitem__)))
     if not names and encoding.kind == "colours" and len(encoding.table) > 2:
         table = encoding.table.items()
         return {number: f"#{bytes(colour).hex()}" for colour, number in table if number in found}

@@ -28,6 +28,8 @@ class Encoding:
 
     def id_of(self, shade: Shade) -> int | None:
         """The user's id, UNLABELLED, or None for a shade that has no meaning."""
+        if shade.level < 0:
+            return UNLABELLED
         if self.kind in ("threshold", "alpha"):
             return int((shade.alpha if self.kind == "alpha" else shade.level) >= self.cut)
         if shade.colour == _VOC_VOID and shade.colour not in self.table and self._by_colour(shade):
@@ -86,7 +88,8 @@ class _Evidence:
         self.pixels: Counter[Shade] = Counter()
         for facts in self.masks.values():
             for shade, count in zip(facts.shades, facts.counts, strict=True):
-                self.pixels[shade] += count
+                if shade.level >= 0:
+                    self.pixels[shade] += count
         self.shades = set(self.pixels)
         self.colours = {shade.colour for shade in self.shades} - {_VOC_VOID}
         self.peak = max((shade.level for shade in self.shades), default=0)
@@ -97,6 +100,8 @@ class _Evidence:
 
     def encoding(self) -> Encoding:
         guessing = self.settings.encoding == "auto"
+        if self.settings.sparse and not self.listing.sparse and self.pixels:
+            return self._scribbles()
         kind = self._kind() if guessing else self.settings.encoding
         if kind == "threshold":
             return Encoding(kind, cut=max(1, (self.peak + 1) // 2))
@@ -111,11 +116,25 @@ class _Evidence:
         ids = {Encoding(kind).id_of(shade) for shade in self.shades}
         return self._numbers(kind, {i for i in ids if i is not None and i >= 0}, guessing)
 
+    def _scribbles(self) -> Encoding:
+        """Most of a scribbled mask is not drawn on, whichever value its tool has for that."""
+        if self.lossy:
+            raise Refusal(_BLURRED, self.lossy)
+        [(blank, _)] = self.pixels.most_common(1)
+        if all(shade.id is not None for shade in self.shades):
+            untouched = blank.id if blank.id in (0, VOID, 65535) else 0
+            return Encoding("ids", untouched if self.typed_void is None else self.typed_void)
+        self.colours.discard(blank.colour)
+        return Encoding("colours", table=self._table() | {blank.colour: UNLABELLED})
+
     def _kind(self) -> str:
         if self._shape_is_in_alpha():
             return "alpha"
         if self._is_blurred_two_classes():
             self.findings.warn("The masks are JPEG or soft-edged, so they are cut at half.")
+            return "threshold"
+        if self._has_stray_pixels():
+            self.findings.warn("A few stray pixels are neither 0 nor white, and are cut at half.")
             return "threshold"
         table = set(self.listing.colours.values())
         if table and self.colours <= table:
@@ -180,6 +199,17 @@ class _Evidence:
         if solid or faint:
             raise Refusal(_BLURRED, solid + faint)
         return True
+
+    def _has_stray_pixels(self) -> bool:
+        """In masks of black and white, where they would else pass for the only class."""
+        strays = {shade for shade in self.shades if shade.id not in (0, VOID)}
+        if not strays or self.typed_void is not None or len(self.listing.names) > 2:
+            return False
+        files = sum(not strays.isdisjoint(facts.shades) for facts in self.masks.values())
+        white = sum(count for shade, count in self.pixels.items() if shade.id == VOID)
+        few = 200 * sum(self.pixels[shade] for shade in strays) < white
+        grey = all(shade.grey == shade.id for shade in self.shades)
+        return grey and few and files <= max(1, len(self.masks) / 10)
 
     def _has_one_hue(self) -> bool:
         hues: Counter[tuple[bool, ...]] = Counter()

@@ -14,16 +14,21 @@ from segment.core.geometry import Size
 from segment.core.images import (
     UPRIGHT,
     deep_colour,
+    header_of,
     is_lossy,
     open_image,
     orientation,
+    read_plane,
     stored_levels,
     turn,
 )
 from segment.core.labels import Colour
+from segment.core.volumes import Volume
 
 BLACK = (0, 0, 0)
 OPAQUE = 255
+_INVERTING = [level for level in range(255, -1, -1) for _ in range(3)]
+"""ImageJ's lookup table for masks, which shows objects in black."""
 _MOST_DRAWN_COLOURS = 32
 _MOST_COLOURS = 1024
 """A mask with more is a blurred picture or a cut-out photo, and not a map of classes."""
@@ -51,6 +56,9 @@ class Shade(NamedTuple):
         return self.grey if self.entry is None else self.entry
 
 
+NO_LABEL = Shade((-1, -1, -1))
+
+
 @dataclass(frozen=True)
 class Mask:
     """Runs of equal pixels, so that each shade is interpreted once and not once a pixel."""
@@ -65,18 +73,31 @@ class Mask:
     def counts(self) -> list[int]:
         return np.bincount(self.runs, self.lengths).astype(np.int64).tolist()
 
+    def void_where(self, nodata: np.ndarray | None) -> Mask:
+        if nodata is None:
+            return self
+        shades = list(dict.fromkeys([*self.shades, NO_LABEL]))
+        places = self.runs.astype(np.int32).repeat(self.lengths)
+        places[nodata.ravel()] = shades.index(NO_LABEL)
+        used, runs, lengths = _runs(places)
+        return Mask(self.size, [shades[place] for place in used], runs, lengths, self.lossy)
+
     def paint(self, values: Sequence[int]) -> np.ndarray:
         """A uint8 picture in which each shade has its one of `values`."""
         return np.array(values, np.uint8)[self.runs].repeat(self.lengths).reshape(self.size)
 
 
-def read_mask(path: Path | str, exif: bool = True) -> Mask:
-    with open_image(path) as image:
-        lossy = is_lossy(image)
-        pixels = _stored_pixels(image, path)
-        pixels = turn(pixels, orientation(image) if exif else UPRIGHT)
-        if image.mode == "P":
-            return _palette_mask(pixels, image.getpalette() or [])
+def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> Mask:
+    """By its stored numbers, however a viewer would show them."""
+    if volume := header_of(path):
+        pixels = _plane_pixels(read_plane(path, volume, page), volume, path)
+        pixels, lossy = turn(pixels, volume.orientation if exif else UPRIGHT), volume.lossy
+    else:
+        with open_image(path) as image:
+            lossy, pixels = is_lossy(image), _stored_pixels(image, path)
+            pixels = turn(pixels, orientation(image) if exif else UPRIGHT)
+            if image.mode == "P" and (palette := image.getpalette() or []) != _INVERTING:
+                return _palette_mask(pixels, palette)
     return mask_of_ids(pixels, lossy) if pixels.ndim == 2 else _colour_mask(pixels, lossy)
 
 
@@ -96,7 +117,29 @@ def _stored_pixels(image: Image.Image, path: Path | str) -> np.ndarray:
         return stored_levels(image)
     if image.mode == "1":
         return np.asarray(image.convert("L"))
-    pixels = np.asarray(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))
+    return _colour_pixels(np.asarray(image if image.mode == "RGB" else image.convert("RGBA")))
+
+
+def _plane_pixels(plane: np.ndarray, volume: Volume, path: Path | str) -> np.ndarray:
+    """The same, from HxWxB stored values."""
+    if plane.dtype == np.uint8 and plane.shape[2] in (3, 4):
+        return _colour_pixels(np.ascontiguousarray(plane))
+    numbers = plane[..., 0]
+    require(
+        (plane[..., 1 : plane.shape[2] - volume.alpha] == plane[..., :1]).all(),
+        f"{path} has {plane.shape[2]} bands or pages, and its photo is one image. Give a mask of "
+        "one band, with a class id in each pixel.",
+    )
+    if numbers.dtype == bool:
+        return numbers * np.uint8(255)
+    # Tools that burn shapes into a raster call its background nodata.
+    missing = np.isnan(numbers) | (numbers == (volume.nodata or np.nan))
+    if missing.any():
+        numbers = np.where(missing, -1, numbers.astype(float))
+    return _whole_numbers(numbers, path) if numbers.dtype.kind == "f" else numbers
+
+
+def _colour_pixels(pixels: np.ndarray) -> np.ndarray:
     if pixels.shape[2] == 4 and not _alpha_matters(pixels):
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
     if pixels.shape[2] == 4:

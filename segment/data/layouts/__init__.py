@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segment.core.images import Part
 from segment.core.labels import Colour
 from segment.data.settings import Names
 
@@ -28,6 +29,10 @@ class Pair(NamedTuple):
     """Further files that each hold more bands of the photo."""
     predicted: bool = False
     """Whether the annotation is a model's, and nobody has changed it."""
+    part: Part = None
+    """The slice or window of the photo's file, if not all of it."""
+    group: str | None = None
+    """Pairs of one group stay on one side of a split."""
 
 
 @dataclass(frozen=True)

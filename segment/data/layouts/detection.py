@@ -11,6 +11,7 @@ from segment.core.excerpts import some
 from segment.core.installation import DOCS
 from segment.data.findings import Findings
 from segment.data.layouts import Listing, formats
+from segment.data.layouts.scene import list_scene
 from segment.data.layouts.source import Source, listed_classes, typed_names
 from segment.data.layouts.unused import list_unused
 from segment.data.settings import Settings
@@ -22,6 +23,8 @@ def list_data(settings: Settings, findings: Findings) -> Listing:
         listing = build(settings.layout, settings.root)
         require(isinstance(listing, Listing), "data.layout must return a Listing.")
         listing = _with_classes(listing, settings)
+    elif scene := list_scene(settings, findings):
+        listing = _with_classes(scene, settings)
     else:
         listing = _detect(settings, findings)
     uses = Counter(pair.name for pair in listing.pairs)

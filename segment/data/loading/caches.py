@@ -115,4 +115,4 @@ def spilled(file: Path, read: Callable[[], Sample]) -> Sample:
         with atomic(file) as scratch:
             np.save(scratch, np.dstack(sample))
     planes = np.load(file, mmap_mode="r")
-    return Sample(planes[..., :3], planes[..., 3])
+    return Sample(planes[..., :-1], planes[..., -1])

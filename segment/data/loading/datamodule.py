@@ -100,6 +100,11 @@ class SegmentationDataModule(LightningDataModule):
         return self.dataset.labels
 
     @property
+    def channels(self) -> int:
+        """How many bands a batch has."""
+        return self.dataset.bands.channels
+
+    @property
     def preprocessing(self) -> Preprocessing:
         return self.train_set.preprocessing
 
@@ -207,9 +212,11 @@ class SegmentationDataModule(LightningDataModule):
     def _agrees_with(self, earlier: Preprocessing) -> bool:
         size: Any = self._size(earlier.multiple)
         size = earlier.size if size == "auto" else snap(size, earlier.multiple)
-        zoom = earlier.zoom if self.zoom == "auto" or self.resize == "native" else self.zoom
-        changes: dict[str, Any] = {"size": size, "zoom": zoom, "white": self.dataset.white}
-        return earlier == replace(earlier, resize=self.resize, **changes)
+        zoom = earlier.zoom if self.zoom == "auto" else self.zoom
+        resize = earlier.resize if self.resize == "auto" else self.resize
+        return earlier == replace(
+            earlier, resize=resize, size=size, zoom=zoom, bands=self.dataset.bands
+        )
 
     def _whole_images(self, split: str) -> WholeImages:
         return WholeImages(self.dataset, self.dataset.splits[split], self.preprocessing, self.cache)

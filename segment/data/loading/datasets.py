@@ -60,7 +60,9 @@ class TrainingWindows(torch.utils.data.Dataset):
             finest = self.preprocessing.network_size(size, self.augmentation.magnification)
             size = min(finest[0], size[0]), min(finest[1], size[1])
         read = partial(self.dataset.read, item, size)
-        if self._windows_to_cover(item) == 1 or self.cache.takes(key, 4 * item.area()):
+        if self._windows_to_cover(item) == 1 or self.cache.takes(
+            key, (self.dataset.bands.channels + 1) * item.area()
+        ):
             return self.cache.get(key, read)
         return spilled(self.scratch / f"{item.photo_digest}-{item.mask_digest}.npy", read)
 
@@ -68,7 +70,7 @@ class TrainingWindows(torch.utils.data.Dataset):
         """An epoch shows about all of a large image that trains at its own scale."""
         if self.preprocessing.resize != "native":
             return 1
-        return max(1, round(item.area() / prod(self.preprocessing.size)))
+        return max(1, round(item.area() / prod(self.preprocessing.tile)))
 
 
 @dataclass

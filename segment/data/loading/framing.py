@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from segment.core.counting import joint_counts
-from segment.core.geometry import Preprocessing, Size, resize_mask, snap
-from segment.data.dataset import Dataset
+from segment.core.excerpts import evenly
+from segment.core.geometry import Preprocessing, Size, resize_mask, snap, texture, with_longer_side
+from segment.data.dataset import Dataset, Item
 
 SMALL_PHOTO = 128
 """Below this side the window shrinks too: enlarging a photo sixfold only costs time."""
@@ -22,18 +23,39 @@ def choose_preprocessing(
     dataset: Dataset, data: Mapping[str, Any], recipe: Mapping[str, Any], multiple: int
 ) -> Preprocessing:
     """The `data` config's size, resize and zoom, with the model's recipe standing in for auto."""
-    size = data["size"]
+    size, resize, zoom = data["size"], resolved_resize(dataset, data["resize"]), data["zoom"]
+    sizes = [item.size for item in dataset.splits["train"]]
+    photo_side = sqrt(median(height * width for height, width in sizes))
+    if resize == "native" and zoom == "auto":
+        zoom = 1.0
     if size == "auto":
-        sizes = [item.size for item in dataset.splits["train"]]
-        shape = 1.0 if data["resize"] == "native" else sqrt(median(h / w for h, w in sizes))
-        photo_side = sqrt(median(height * width for height, width in sizes))
+        shape = 1.0 if resize == "native" else sqrt(median(h / w for h, w in sizes))
         side = recipe["side"] * min(1, sqrt(photo_side / SMALL_PHOTO))
+        side = min(side, photo_side * zoom) if resize == "native" else side
         size = (side * shape, side / shape)
-    plain = Preprocessing(data["resize"], snap(size, multiple), 1.0, multiple, dataset.white)
-    if data["resize"] == "native":
-        return plain
-    zoom = _zoom_for_detail(dataset, plain, recipe) if data["zoom"] == "auto" else None
-    return replace(plain, zoom=zoom or data["zoom"])
+    plain = Preprocessing(resize, snap(size, multiple), 1.0, multiple, dataset.bands)
+    plain = replace(
+        plain, zoom=_zoom_for_detail(dataset, plain, recipe) if zoom == "auto" else zoom
+    )
+    return plain if resize == "native" else _with_photos(plain, dataset)
+
+
+def resolved_resize(dataset: Dataset, resize: str) -> str:
+    return resize if resize != "auto" else "native" if dataset.is_scene else "scale"
+
+
+def _with_photos(plain: Preprocessing, dataset: Dataset) -> Preprocessing:
+    """With what tells a mosaic from one photo: the size of the larger photos, and their texture."""
+    items = sorted(dataset.splits["train"], key=Item.area)
+    photo = items[len(items) * 3 // 4].size
+
+    def measure(item: Item) -> list[float]:
+        small = with_longer_side(item.size, min(max(item.size), 1024))
+        return texture(dataset.read(item, small).image, photo)
+
+    with dataset.mapping() as map_items:
+        usual = np.mean(list(map_items(measure, evenly(items, 16))), axis=0)
+    return replace(plain, photo=photo, texture=(*usual.round(3).tolist(),))
 
 
 def _zoom_for_detail(dataset: Dataset, plain: Preprocessing, recipe: Mapping[str, Any]) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from math import exp, log
 from operator import itemgetter
@@ -21,12 +21,12 @@ import numpy as np
 
 from segment.core.configs import build
 from segment.core.errors import UserError, require
-from segment.core.geometry import Size, resize_mask, resize_photo, snap
+from segment.core.geometry import Size, by_bands, resize_mask, resize_photo, snap
 from segment.core.labels import VOID
 from segment.data.dataset import Sample
 from segment.data.settings import AugmentSettings
 
-GREY = (124, 116, 104)
+GREY = 114
 CONVERSIONS = ("Normalize", "ToFloat", "ToTensorV2")
 """The model does these itself, so that validation, prediction and exports get them too."""
 
@@ -81,11 +81,15 @@ class Augmentation(AugmentSettings):
                 sample = Sample(*itemgetter("image", "mask")(step(**sample._asdict())))
         for axis, probability in (1, self.horizontal_flip), (0, self.vertical_flip):
             if rng.random() < float(probability):
-                sample = Sample(*(cv2.flip(part, axis) for part in sample))
+                sample = Sample(
+                    *(by_bands(partial(cv2.flip, flipCode=axis), part) for part in sample)
+                )
         if self.colour:
             contrast, brightness = rng.uniform(-self.colour, self.colour, 2)
             levels = (np.arange(256) * (1 + contrast) + 255 * brightness).clip(0, 255)
-            sample = sample._replace(image=cv2.LUT(sample.image, levels.astype(np.uint8)))
+            sample = sample._replace(
+                image=by_bands(partial(cv2.LUT, lut=levels.astype(np.uint8)), sample.image)
+            )
         if self.transforms:
             sample = self._transformed(sample, rng)
             if size and sample.mask.shape != size:  # a batch has one size
@@ -103,9 +107,9 @@ class Augmentation(AugmentSettings):
                 raise UserError(f"{name} fails on a {height}x{width} image: {error}") from error
             image, mask = result["image"], result["mask"]
             require(
-                image.dtype == np.uint8 and image.shape == (*mask.shape, 3),
+                image.dtype == np.uint8 and image.shape == (*mask.shape, sample.image.shape[2]),
                 f"{name} gives {image.dtype} images of the shape {tuple(image.shape)}. Transforms "
-                "must give uint8 RGB of HxWx3: the model scales and normalises it.",
+                "must give uint8 of HxWxC: the model scales and normalises it.",
             )
             sample = Sample(image, mask.astype(np.uint8, copy=False))
         return sample
@@ -127,11 +131,12 @@ class Augmentation(AugmentSettings):
         image = resize_photo(sample.image[cut], (height, width))
         mask = resize_mask(sample.mask[cut], (height, width))
         top, left = map(int, rng.integers((size[0] - height + 1, size[1] - width + 1)))
-        margins = (top, size[0] - height - top, left, size[1] - width - left)
-        return Sample(
-            cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT, value=GREY),
-            cv2.copyMakeBorder(mask, *margins, cv2.BORDER_CONSTANT, value=[VOID]),
+        window = Sample(
+            np.full((*size, image.shape[2]), GREY, np.uint8), np.full(size, VOID, np.uint8)
         )
+        place = np.s_[top : top + height, left : left + width]
+        window.image[place], window.mask[place] = image, mask
+        return window
 
 
 def _albumentations() -> Any:

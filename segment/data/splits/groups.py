@@ -106,7 +106,9 @@ class Groups:
     def _families(self) -> list[tuple[bool, str]]:
         """For each photo: whether `data.group` is found, and the text that its group shares."""
         names = [entry.name for entry in self._entries]
-        unnamed = [(False, original_name(name)) for name in names]
+        unnamed = [
+            (False, entry.pair.group or original_name(entry.name)) for entry in self._entries
+        ]
         if not (pattern := self._settings.group):
             return unnamed
         photos = [splitext(entry.pair.photo)[0] for entry in self._entries]  # noqa: PTH122

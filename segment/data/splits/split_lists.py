@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from segment.core.errors import UserError, choices
-from segment.core.images import is_image
+from segment.core.images import is_image, stem_of
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
@@ -81,28 +81,29 @@ class Catalogue:
         """The names that the file lists, and its lines that name no single pair."""
         names, unknown = [], []
         for number, line in read_lines(path):
-            if name := next(filter(None, map(self._find, _first_columns(line))), None):
-                names.append(name)
+            if found := next(filter(None, map(self._find, _first_columns(line))), None):
+                names += found
             elif line.strip(",;\t ") and not line.startswith("#"):
                 unknown.append(f"{path}, line {number}: {line}")
         return list(dict.fromkeys(names)), unknown
 
-    def _find(self, entry: str) -> str | None:
+    def _find(self, entry: str) -> list[str]:
+        """One name, or those of all the slices of a stack."""
         if entry in self._names:
-            return entry
+            return [entry]
         parts = entry.replace("\\", "/").split("/")
-        readings = [parts[-1], *([parts[-1].rpartition(".")[0]] if is_image(entry) else [])]
+        readings = [parts[-1], *([stem_of(parts[-1])] if is_image(entry) else [])]
         fitting = [pair for stem in readings for pair in self._by_stem.get(stem, ())]
         for folder in reversed(parts[:-1]):
             if fitting[1:]:
                 fitting = [pair for pair in fitting if folder in Path(pair.photo).parts] or fitting
-        return fitting[0].name if len(fitting) == 1 else None
+        return [pair.name for pair in fitting] if len({p.photo for p in fitting}) == 1 else []
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Pair]]:
         index = defaultdict(list)
         for pair in self._pairs:
-            index[Path(pair.photo).stem].append(pair)
+            index[stem_of(Path(pair.photo).name)].append(pair)
         return index
 
 

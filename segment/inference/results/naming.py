@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, count
-from os.path import splitext
 from pathlib import Path
 
 from segment.core.errors import UserError
 from segment.core.files import digest
+from segment.core.images import stem_of
 from segment.core.ledger import Ledger, fingerprint
+from segment.inference.rasters import MASK_SUFFIXES, PICTURE
 from segment.inference.results.journal import Journal, Origin
 
 
@@ -77,9 +78,9 @@ class Namer:
         result = self._pattern.format(origin.stem)
         if holder := self._journal.origin(result):
             same_file = Path(holder.root, holder.name) == Path(origin.root, origin.name)
-            return (
-                same_file or not (self._ledger.folder / self._pattern.format(holder.stem)).exists()
-            )
+            held = self._pattern.format(holder.stem)
+            forms = {held, *(held.removesuffix(PICTURE) + suffix for suffix in MASK_SUFFIXES)}
+            return same_file or not any((self._ledger.folder / form).exists() for form in forms)
         # Results of version 0.2 tell only what they were made from.
         version = self._ledger.version(result, trust_stamp=True)
         sources = (digest(settings, self._content(origin.name)) for settings in self._settings)
@@ -93,6 +94,6 @@ class Namer:
 
 def result_stems(names: list[str]) -> list[str]:
     """`a` for `a.jpg`, but `a.jpg` if there is also an `a.png`. Some disks ignore case."""
-    stems = [splitext(name)[0] for name in names]  # noqa: PTH122 (a Path is 20 times as slow)
+    stems = list(map(stem_of, names))
     uses = Counter(text.casefold() for text in stems + names)
     return [s if uses[s.casefold()] == 1 else name for s, name in zip(stems, names, strict=True)]

@@ -9,17 +9,16 @@ from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-from segment.core.errors import UserError
+from segment.core.errors import UserError, require
 from segment.core.files import atomic, digest
-from segment.core.images import read_photo
 from segment.core.ledger import Ledger, fingerprint
 from segment.core.progress import progress
-from segment.inference.encoding import jpeg, mask_png, probability_png
+from segment.inference.encoding import jpeg, probability_png
 from segment.inference.prediction import Prediction
-from segment.inference.predictor import Predictor, pixels_of
+from segment.inference.predictor import Input, Predictor, pixels_of
+from segment.inference.rasters import MASK_SUFFIXES, PICTURE, mask_suffix
 from segment.inference.results.areas import AREAS, AreaTable, Row, rows_of
 from segment.inference.results.inputs import MASKS, OVERLAYS, PROBABILITIES
 from segment.inference.results.journal import Journal, Origin
@@ -55,6 +54,7 @@ class _Job:
     """One image, and what became of it."""
 
     origin: Origin
+    suffix: str = PICTURE
     content: str = ""
     source: str = ""
     missing: set[str] = field(default_factory=set)
@@ -161,7 +161,7 @@ class ResultWriter:
                     photos.append(photo)
             except UserError as error:
                 job.error = str(error)
-        for job, prediction in zip(due, self.predictor.batch(photos), strict=True):
+        for job, prediction in zip(due, self.predictor.finish(photos), strict=True):
             if job.renews and self.wanted.areas:
                 table.drop_rows()
             namer.keep(job.origin._replace(content=job.content))
@@ -171,8 +171,9 @@ class ResultWriter:
                 namer.keep(job.origin._replace(content=job.content))
         return jobs
 
-    def _read_if_due(self, job: _Job, path: Path) -> np.ndarray | None:
+    def _read_if_due(self, job: _Job, path: Path) -> Input | None:
         job.content = fingerprint(path)
+        job.suffix = mask_suffix(path, self.predictor.card.preprocessing.bands)
         job.source, files = digest(self.settings, job.content), list(self._files(job))
         for name in files:
             version = self.ledger.require_ours(name)
@@ -187,7 +188,12 @@ class ResultWriter:
         if self.wanted.areas:
             job.areas = self.journal.areas(job.source)
         if job.missing or (self.wanted.areas and job.areas is None):
-            return read_photo(path, self.predictor.card.preprocessing.white)
+            read = self.predictor.read(path)
+            require(
+                not (read.done and self.wanted.probabilities),
+                f"{path} is a stack or a large scene, of which no probabilities are written.",
+            )
+            return read
         return None
 
     def _write(self, job: _Job, prediction: Prediction) -> None:
@@ -196,7 +202,7 @@ class ResultWriter:
         for name in job.stale:
             if name != files[0]:
                 self.ledger.discard(name)
-        for name, content in zip(files, self._contents(prediction), strict=True):
+        for name, content in zip(files, self._contents(job, prediction), strict=True):
             if name in job.missing:
                 with atomic(self.ledger.folder / name, job.source) as scratch:
                     scratch.write_bytes(content)
@@ -206,7 +212,7 @@ class ResultWriter:
         job.predicted = True
 
     def _files(self, job: _Job) -> Iterator[str]:
-        yield f"{MASKS}/{job.origin.stem}.png"
+        yield f"{MASKS}/{job.origin.stem}{job.suffix}"
         if self.wanted.overlays:
             yield f"{OVERLAYS}/{job.origin.stem}.jpg"
         if self.wanted.probabilities:
@@ -215,15 +221,16 @@ class ResultWriter:
 
     def _earlier_files(self, job: _Job) -> Iterator[str]:
         """Beside the mask, under whichever options and classes they were written."""
+        masks = (f"{MASKS}/{job.origin.stem}{suffix}" for suffix in MASK_SUFFIXES)
         maps = (f"{PROBABILITIES}/{folder}/{job.origin.stem}.png" for folder in self._class_folders)
-        return filter(self.ledger.writer, (f"{OVERLAYS}/{job.origin.stem}.jpg", *maps))
+        return filter(self.ledger.writer, (f"{OVERLAYS}/{job.origin.stem}.jpg", *masks, *maps))
 
     @cached_property
     def _class_folders(self) -> list[str]:
         return [folder.name for folder in (self.ledger.folder / PROBABILITIES).glob("*/")]
 
-    def _contents(self, prediction: Prediction) -> Iterator[bytes]:
-        yield mask_png(prediction.indices, prediction.labels)
+    def _contents(self, job: _Job, prediction: Prediction) -> Iterator[bytes]:
+        yield prediction.mask_file(job.suffix)
         if self.wanted.overlays:
             yield jpeg(prediction.overlay)
         if self.wanted.probabilities:
