@@ -108,10 +108,8 @@ def identity(config: dict[str, Any]) -> dict[str, Any]:
             if key not in later or value != later[key]
         }
 
-    known = without(config, _later_keys()) | {"output": None}
-    return (
-        merged(known, {"data": {"resize": "scale"}}) if known["data"]["resize"] == "auto" else known
-    )
+    resize = config["data"]["resize"].replace("auto", "scale")
+    return merged(without(config, _later_keys()), {"output": None, "data": {"resize": resize}})
 
 
 def _later_keys() -> dict[str, Any]:

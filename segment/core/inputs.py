@@ -31,6 +31,8 @@ def users_files(folder: Path, *, with_masks: bool = False) -> tuple[list[str], L
     Whoever names an output of `augment` means its pairs, and `with_masks`, also predicted masks.
     """
 
+    meant = ("annotations/", *["masks/"] * with_masks)
+
     @cache
     def ledgers(parent: str) -> list[tuple[str, Ledger]]:
         above = ledgers(parent.rpartition("/")[0]) if parent else []
@@ -42,7 +44,7 @@ def users_files(folder: Path, *, with_masks: bool = False) -> tuple[list[str], L
         for prefix, ledger in ledgers(name.rpartition("/")[0]):
             inner = name.removeprefix(prefix)
             command = ledger.writer(inner)
-            if not prefix and (command == "augment" or (with_masks and inner.startswith("masks/"))):
+            if not prefix and (command == "augment" or inner.startswith(meant)):
                 return None
             if command and ledger.version(inner, trust_stamp=True):
                 return command

@@ -49,7 +49,7 @@ def _root(config: Mapping[str, Any]) -> Path:
     if config.get("images") and config.get("masks"):
         places = [_absolute(config[key]) for key in ("images", "masks")]
         return Path(os.path.commonpath([place.parent for place in places]))
-    raise UserError(f"Give data.root=, the data's folder. {DOCS / 'data.md'} shows each layout.")
+    raise UserError(f"Give data.root=, the data's folder. {DOCS / 'layouts.md'} shows each layout.")
 
 
 def _absolute(path: object) -> Path:

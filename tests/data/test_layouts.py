@@ -177,11 +177,11 @@ def test_every_file_is_used_or_listed_with_the_reason(root):
     (root / "val.txt").write_text("d")
     assert "left out" not in check(root)["warnings"]
     save(root / "scans" / "e.png", photo(9))
-    for name in ("images/f.HEIC", "images/g.dcm", "film.mp4", "more.zip", "notes.json"):
+    for name in ("images/f.CR2", "images/g.psd", "film.mp4", "more.zip", "notes.json"):
         (root / name).write_text("{}")
     warnings = check(root)["warnings"]
     for pattern in (
-        r"image format.*\n.*f\.HEIC\n.*g\.dcm",
+        r"image format.*\n.*f\.CR2\n.*g\.psd",
         r"videos.*\n.*film\.mp4",
         r"Unpack.*\n.*more\.zip",
         r"outside the photo.*\n.*scans/e\.png",
@@ -192,8 +192,8 @@ def test_every_file_is_used_or_listed_with_the_reason(root):
 
 def test_files_that_cannot_be_read_are_named_where_nothing_else_is_found(root):
     save(root / "masks" / "a.png", truth(0))
-    (root / "a.heic").touch()
-    assert re.search(r"Convert.*\n.*a\.heic", check(root)["text"])
+    (root / "a.psd").touch()
+    assert re.search(r"Convert.*\n.*a\.psd", check(root)["text"])
 
 
 def test_the_other_tasks_of_voc_are_no_noise(root):

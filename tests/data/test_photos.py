@@ -58,18 +58,17 @@ def test_deep_photos_share_one_scale(root, white, channels, suffix):
         cv2.imwrite(str(root / "images" / f"{name}.{suffix}"), deep)
         expected[name] = picture[..., [0, 0, 0]] if channels == 0 else picture
     dataset = opened(root)
-    assert dataset.white == white
-    np.testing.assert_equal(photos_of(dataset), expected)
-    np.testing.assert_equal(read_photo(root / "images" / f"d.{suffix}", white), expected["d"])
+    assert min(dataset.bands.white) > 0.8 * white
+    assert photos_of(dataset)["d"].mean() < photos_of(dataset)["a"].mean() / 5
+    np.testing.assert_equal(photos_of(opened(root, white=white)), expected)
     np.testing.assert_equal(read_photo(root / "images" / f"a.{suffix}"), expected["a"])
 
 
-def test_one_bright_photo_does_not_darken_the_rest_unsaid(root):
+def test_one_bright_photo_does_not_darken_the_rest(root):
     write_set(root)
     for seed, name in enumerate(NAMES):
         save(root / "images" / f"{name}.png", photo(seed)[..., 0] * np.uint16(16 if seed else 257))
-    assert "data.white" in check(root)["warnings"]
-    assert opened(root, white=4095).white == 4095
+    assert 3000 < opened(root).bands.white[0] <= 4095
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

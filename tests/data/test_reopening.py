@@ -131,7 +131,10 @@ def test_other_data_may_have_another_encoding_but_the_same_white(root, tmp_path)
     save(tmp_path / "other" / "images" / "a.png", photo(60)[..., 0] * np.uint16(2))
     dataset, changes = reopen(opened(root), root=str(tmp_path / "other"))
     assert_masks(dataset, masks)
-    assert (dataset.white, "now read as nonzero" in changes[0]) == (65535, True)
+    assert (dataset.bands == opened(root).bands, "now read as nonzero" in changes[0]) == (
+        True,
+        True,
+    )
 
 
 def test_a_run_from_earlier_weights_reopens_unchanged(trained_on, root):

@@ -91,7 +91,7 @@ def test_only_the_same_work_is_skipped(keys, photos, out, tmp_path):
 
 
 def test_an_interrupted_run_continues(keys, out, monkeypatch):
-    batch, calls = Predictor.batch, []
+    batch, calls = Predictor.finish, []
 
     def interrupted(self, images):
         calls.append(images)
@@ -99,7 +99,7 @@ def test_an_interrupted_run_continues(keys, out, monkeypatch):
             raise KeyboardInterrupt
         return batch(self, images)
 
-    monkeypatch.setattr(Predictor, "batch", interrupted)
+    monkeypatch.setattr(Predictor, "finish", interrupted)
     result = run("predict", *keys, "areas=true")
     assert result.status == 130 and f"output={out}" in result.text
     assert not (out / "areas.csv").exists()
@@ -292,9 +292,9 @@ def test_results_of_version_0_2_are_continued_and_not_replaced(keys, photos, out
 def test_every_file_is_predicted_or_listed(keys, photos, out):
     for name in ("a.jfif", "b.avif", "c.jp2", "d.ppm", "e.tga"):
         Image.open(photos / "0000.jpg").save(photos / name)
-    for name in ("f.heic", "g.mov", "notes.txt"):
+    for name in ("f.psd", "g.mov", "notes.txt"):
         (photos / name).touch()
     text = succeed("predict", *keys)
     assert len(files(out / "masks")) == 9
-    for pattern in ("Convert.*f.heic", "videos.*g.mov", "not images: notes.txt"):
+    for pattern in ("Convert.*f.psd", "videos.*g.mov", "not images: notes.txt"):
         assert re.search(pattern, text)

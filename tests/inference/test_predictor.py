@@ -93,8 +93,10 @@ def test_paths_pil_images_and_arrays_agree(tmp_path):
     Image.fromarray(image).save(path := tmp_path / "图 a.png")
     for form in (path, str(path), Image.fromarray(image), image, image[::-1].copy()[::-1]):
         assert (predictor()(form).mask == image.argmax(-1)).all()
-    with pytest.raises(UserError, match="uint8 RGB"):
-        predictor()(image / 255)
+    for form in (path.read_bytes(), image / 255, image * np.uint16(257)):
+        assert (predictor()(form).mask == image.argmax(-1)).all()
+    with pytest.raises(UserError, match="has 30 bands"):
+        predictor()(image.transpose(2, 0, 1))
     for call, many in (("__call__", tmp_path), ("__call__", [path]), ("stream", str(tmp_path))):
         with pytest.raises(UserError, match="use stream"):
             getattr(predictor(), call)(many)

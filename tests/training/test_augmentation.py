@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from segment.cli.command import compose
+from segment.core.bands import Bands
 from segment.core.installation import CONF
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item, Sample
@@ -78,7 +79,8 @@ def test_thin_structures_raise_the_zoom(thickness, zoom):
     dataset = SimpleNamespace(
         labels=Labels.of("ab"),
         splits={"train": [Item("a", (400, 400), "", "")]},
-        white=None,
+        bands=Bands(),
+        is_scene=False,
         measured_masks={Item("a", (400, 400), "", ""): mask},
     )
     data = {"size": "auto", "resize": "scale", "zoom": "auto"}
@@ -120,6 +122,8 @@ def test_left_and_right_classes_are_not_mirrored(names, ordered, chance):
 
 @pytest.mark.parametrize(("photo", "side"), [(32, 112), (128, 224), (4000, 224)])
 def test_tiny_photos_get_a_smaller_window(photo, side):
-    dataset = SimpleNamespace(splits={"train": [Item("a", (photo, photo), "", "")]}, white=None)
+    dataset = SimpleNamespace(
+        splits={"train": [Item("a", (photo, photo), "", "")]}, bands=Bands(), is_scene=False
+    )
     data = {"size": "auto", "resize": "scale", "zoom": 1}
     assert choose_preprocessing(dataset, data, {"side": 224}, 8).size == (side, side)

@@ -165,7 +165,7 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
     require(
         pairs,
         f"No photo under {settings.root} has a mask of the same name, or an annotation. Name the "
-        f"folders with data.images and data.masks; {DOCS / 'data.md'} shows each layout.",
+        f"folders with data.images and data.masks; {DOCS / 'layouts.md'} shows each layout.",
     )
     return listing.pairs if settings.negatives else pairs
 

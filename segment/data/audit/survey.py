@@ -16,6 +16,7 @@ import numpy as np
 
 from segment.core.bands import Raster
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.geometry import Size
 from segment.core.images import UPRIGHT, read_raster, size_of, upright
 from segment.data.audit.copies import thumbnail
@@ -26,8 +27,9 @@ from segment.data.settings import Settings
 from segment.data.threads import map_for
 
 NEAR_BLACK, NEAR_WHITE = 24, 231
-"""Compression and ringing keep a two-class mask's flat regions outside these levels."""
+"""Compression keeps a two-class mask's flat regions outside these levels."""
 
+_RINGING = 64
 _LARGE = 40_000_000
 _MEASURED, _OUTLIERS = 2**18, 0.0005
 _one_large_photo_at_a_time = threading.Lock()
@@ -72,8 +74,7 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
     def key(pair: Pair) -> object:
         reader = pair.read and hashlib.sha256(pickle.dumps(pair.read)).digest()
         return (
-            stamp(pair.photo),
-            stamp(pair.mask),
+            *map(stamp, (pair.photo, pair.mask, *pair.bands)),
             pair.part,
             reader,
             _code_stamp(pair.read),
@@ -90,7 +91,12 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
 
 
 def load_photo(pair: Pair, shrink: int = 1) -> Raster:
-    return read_raster(pair.photo, pair.part, shrink)
+    if not pair.bands:
+        return read_raster(pair.photo, pair.part, shrink)
+    files = (pair.photo, *pair.bands)
+    planes = [read_raster(file, pair.part).pixels[..., :1] for file in files]
+    require(len({plane.shape for plane in planes}) == 1, f"{some(files)} differ in size.")
+    return Raster(np.dstack(planes))
 
 
 def load_mask(pair: Pair, exif: bool) -> Mask:
@@ -161,12 +167,15 @@ def _has_solid_greys(mask: Mask) -> bool:
     if not mask.lossy and not any(NEAR_BLACK <= value <= NEAR_WHITE for value in values):
         return False
     levels = mask.paint(values)
-    greys = (levels >= NEAR_BLACK) & (levels <= NEAR_WHITE)
+    margin = _RINGING if mask.lossy else NEAR_BLACK
+    greys = (levels >= margin) & (levels <= 255 - margin)
     flat = _spread(levels, 5) <= NEAR_BLACK if mask.lossy else _spread(levels, 3) == 0
     if np.count_nonzero(greys & flat) > 0.1 * np.count_nonzero(greys):
         return True
     # Small ids look like noise, but noise is never level across several JPEG blocks.
-    return mask.lossy and len(np.unique(levels[_spread(levels, 11) == 0])) > 2
+    level = levels[_spread(levels, 11) == 0] if mask.lossy else levels[:0]
+    ids = np.count_nonzero((level > 0) & (level <= NEAR_WHITE))
+    return bool(ids > 0.02 * level.size or np.count_nonzero((level > 3) & (level <= NEAR_WHITE)))
 
 
 def _spread(levels: np.ndarray, window: int) -> np.ndarray:

@@ -132,7 +132,7 @@ def _read_shapes(path: Path, scene: Any) -> tuple[np.ndarray, dict[str, np.ndarr
     def to_pixels(x: np.ndarray, y: np.ndarray) -> Any:
         if about["crs"] and scene.crs:
             x, y = map(np.array, transform(about["crs"], scene.crs, x, y))
-        return ~scene.transform * (x, y)
+        return ~scene.transform @ (x, y)
 
     shapes = shapely.transform(shapely.from_wkb(geometries), to_pixels, interleaved=False)
     return shapes, dict(zip(about["fields"], values, strict=True))

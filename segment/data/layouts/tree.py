@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from segment.core.images import is_image
+from segment.core.images import is_image, stem_of
 from segment.core.inputs import LeftOut, users_files
 from segment.data.findings import Findings
 
@@ -66,10 +66,6 @@ def files_under(base: Path, root: Path, findings: Findings, *, with_masks: bool)
             folders[parent] = folder._replace(split=folder.split or above)
         files.append(File(f"{prefix}/{relative}", stem_of(name), folders[parent]))
     return files
-
-
-def stem_of(name: str) -> str:
-    return name[:-7] if name.lower().endswith(".nii.gz") else name.rpartition(".")[0]
 
 
 def list_left_out(left_out: LeftOut, findings: Findings) -> None:

@@ -31,7 +31,7 @@ from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
 from segment.data.loading.caches import MemoryCache
 from segment.data.loading.datasets import TrainingWindows, WholeImages
-from segment.data.loading.framing import choose_preprocessing
+from segment.data.loading.framing import choose_preprocessing, with_photos
 from segment.data.loading.loaders import (
     ResumableLoader,
     TrainingSampler,
@@ -126,6 +126,7 @@ class SegmentationDataModule(LightningDataModule):
         else:
             asked = {"size": self._size(multiple), "resize": self.resize, "zoom": self.zoom}
             preprocessing = choose_preprocessing(self.dataset, asked, recipe, multiple)
+            preprocessing = with_photos(preprocessing, self.dataset)
         if self._adapted_to != (self.dataset, preprocessing):
             self._adapted_to, self._preloaded = (self.dataset, preprocessing), False
             self.cache = cache = MemoryCache(self.cache_gb * 1e9)

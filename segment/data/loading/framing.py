@@ -34,18 +34,18 @@ def choose_preprocessing(
         side = min(side, photo_side * zoom) if resize == "native" else side
         size = (side * shape, side / shape)
     plain = Preprocessing(resize, snap(size, multiple), 1.0, multiple, dataset.bands)
-    plain = replace(
-        plain, zoom=_zoom_for_detail(dataset, plain, recipe) if zoom == "auto" else zoom
-    )
-    return plain if resize == "native" else _with_photos(plain, dataset)
+    zoom = _zoom_for_detail(dataset, plain, recipe) if zoom == "auto" else zoom
+    return replace(plain, zoom=zoom)
 
 
 def resolved_resize(dataset: Dataset, resize: str) -> str:
     return resize if resize != "auto" else "native" if dataset.is_scene else "scale"
 
 
-def _with_photos(plain: Preprocessing, dataset: Dataset) -> Preprocessing:
+def with_photos(plain: Preprocessing, dataset: Dataset) -> Preprocessing:
     """With what tells a mosaic from one photo: the size of the larger photos, and their texture."""
+    if plain.resize == "native":
+        return plain
     items = sorted(dataset.splits["train"], key=Item.area)
     photo = items[len(items) * 3 // 4].size
 

@@ -26,7 +26,7 @@ from segment.core.labels import VOID
 from segment.data.dataset import Sample
 from segment.data.settings import AugmentSettings
 
-GREY = 114
+GREY = (124, 116, 104)
 CONVERSIONS = ("Normalize", "ToFloat", "ToTensorV2")
 """The model does these itself, so that validation, prediction and exports get them too."""
 
@@ -76,7 +76,8 @@ class Augmentation(AugmentSettings):
         if not self.area:
             sample = self._window(sample, size or own, frame or own, rng)
         if self.area or self.rotate or self.shear:
-            for step in _warps(self, (size or own) if self.area else None, threading.get_ident()):
+            crop = (size or own) if self.area else None
+            for step in _warps(self, crop, sample.image.shape[2], threading.get_ident()):
                 step.set_random_seed(int(rng.integers(2**31)))
                 sample = Sample(*itemgetter("image", "mask")(step(**sample._asdict())))
         for axis, probability in (1, self.horizontal_flip), (0, self.vertical_flip):
@@ -131,12 +132,15 @@ class Augmentation(AugmentSettings):
         image = resize_photo(sample.image[cut], (height, width))
         mask = resize_mask(sample.mask[cut], (height, width))
         top, left = map(int, rng.integers((size[0] - height + 1, size[1] - width + 1)))
-        window = Sample(
-            np.full((*size, image.shape[2]), GREY, np.uint8), np.full(size, VOID, np.uint8)
-        )
+        window = Sample(_blank(size, image.shape[2]).copy(), np.full(size, VOID, np.uint8))
         place = np.s_[top : top + height, left : left + width]
         window.image[place], window.mask[place] = image, mask
         return window
+
+
+@lru_cache(4)
+def _blank(size: Size, bands: int) -> np.ndarray:
+    return np.full((*size, bands), np.resize(GREY, bands), np.uint8)
 
 
 def _albumentations() -> Any:
@@ -148,7 +152,7 @@ def _albumentations() -> Any:
 
 
 @lru_cache(maxsize=64)
-def _warps(settings: Augmentation, crop: Size | None, thread: int) -> list[Any]:
+def _warps(settings: Augmentation, crop: Size | None, bands: int, thread: int) -> list[Any]:
     """For each thread, because a transform holds its random state."""
     A, steps = _albumentations(), []
     if crop and settings.area:
@@ -157,7 +161,15 @@ def _warps(settings: Augmentation, crop: Size | None, thread: int) -> list[Any]:
         steps.append(A.RandomResizedCrop(crop, settings.area, ratio, mask_interpolation=exact))
     if settings.rotate or settings.shear:
         rotate, shear = (-settings.rotate, settings.rotate), (-settings.shear, settings.shear)
-        steps.append(A.Affine(rotate=rotate, shear=shear, fill=GREY, fill_mask=VOID, p=1))
+        steps.append(
+            A.Affine(
+                rotate=rotate,
+                shear=shear,
+                fill=GREY if bands == 3 else GREY[1],
+                fill_mask=VOID,
+                p=1,
+            )
+        )
     return steps
 
 
