@@ -4,10 +4,10 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from segment.core.errors import require
 from segment.core.excerpts import some
@@ -15,7 +15,6 @@ from segment.core.files import digest
 from segment.core.installation import require_extra
 from segment.core.keys import Key, Output, Place, checked
 from segment.core.ledger import Ledger, fingerprint
-from segment.core.model_files import find_model
 from segment.core.outputs import Incomplete, Result, claim, claimed_ledger
 from segment.inference.options import Checkpoint, Options
 
@@ -32,37 +31,44 @@ def predict(
     *,
     overlays: Annotated[bool, Key("overlays/NAME.jpg, beside masks/NAME.png")] = True,
     probabilities: Annotated[bool, Key("probabilities/CLASS_ID/NAME.png, 255 for certain")] = False,
-    areas: Annotated[bool, Key("areas.csv: the pixels of each class in each image")] = False,
+    areas: Annotated[bool, Key("areas.csv: the area of each class in each image")] = False,
+    objects: Annotated[bool, Key("objects.csv: the size, shape and place of each object")] = False,
+    polygons: Annotated[bool, Key("polygons/NAME.geojson, for QGIS or QuPath")] = False,
+    format: Annotated[
+        Literal["labelme", "coco", "cvat"] | None,
+        Key("annotations/, to correct in labelme, coco or cvat, and to train on"),
+    ] = None,
     output: Output = None,
     **options: Annotated[Any, Options],
 ) -> Result:
-    """Write masks and overlays for an image, a folder tree or a video.
+    """Write masks, and what follows from them, for an image, a folder tree or a video.
 
     python -m segment.predict checkpoint=outputs/my-run input=photos output=results
     """
+    from segment.inference.members import find_models
     from segment.inference.predictor import load_predictor
-    from segment.inference.results.areas import AREAS
     from segment.inference.results.inputs import find_images, is_video, require_apart
     from segment.inference.results.journal import Journal
-    from segment.inference.results.writer import ResultWriter, Wanted
+    from segment.inference.results.wanted import Wanted
+    from segment.inference.results.writer import ResultWriter
 
     source = Path(input).expanduser()
-    wanted = Wanted(not is_video(source), overlays, probabilities, areas)
+    wanted = Wanted(not is_video(source), overlays, probabilities, polygons, format, areas, objects)
     require(
-        wanted.masks or (wanted.overlays and not wanted.probabilities),
-        "A video gives only an overlay and areas. Keep overlays=true and probabilities=false.",
+        wanted.masks or (overlays and not (probabilities or polygons or format)),
+        "A video gives only an overlay, areas and objects. Keep overlays=true, and leave out "
+        "probabilities, polygons and format.",
     )
     if not wanted.masks:
         require_extra("video", "av", "A video")
     if output is not None:
         output = Path(output).expanduser()
         require_apart(source, output)
-        if (output / AREAS).exists() and Ledger(output).writer(AREAS):
-            wanted = replace(wanted, areas=True)  # a table that is there stays true to the masks
+        wanted = wanted.beside(Ledger(output, "predict"))
     root, names, left_out = find_images(source)
     predictor = load_predictor(checkpoint, **options)
     settings = digest(
-        fingerprint(find_model(checkpoint)),
+        *map(fingerprint, find_models(checkpoint)),
         predictor.backend.description,
         predictor.options.deciding() | {"batch_size": None},
     )
@@ -98,7 +104,7 @@ def _remarks(outcome: Outcome) -> Iterator[str]:
     if outcome.renamed:
         yield f"Named apart from the results of another input: {some(outcome.renamed)}"
     if outcome.removed:
-        yield f"Removed {outcome.removed} overlays or probability maps of earlier masks."
+        yield f"Removed {outcome.removed} files that went with earlier masks."
     if outcome.skipped:
         yield f"Skipped {outcome.skipped} already done with this model and these options."
 

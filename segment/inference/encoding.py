@@ -7,11 +7,18 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from segment.core.geometry import resize_photo, with_longer_side
 from segment.core.labels import VOID, Labels
 
+MARK = "segment_prediction"
+"""Holds a mask's `checksum`, by which training knows a prediction that nobody has corrected."""
 _JPEG_SIDE = 65_500
+
+
+def checksum(ids: np.ndarray) -> str:
+    return f"{zlib.crc32(np.ascontiguousarray(ids).data):08x}"
 
 
 def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
@@ -23,13 +30,15 @@ def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
 
 def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
     """A palette PNG of the user's ids, or a 16-bit one if a palette cannot hold them."""
-    mask = Image.fromarray(user_ids(indices, labels))
+    ids, notes = user_ids(indices, labels), PngInfo()
+    notes.add_text(MARK, checksum(ids))
+    mask = Image.fromarray(ids)
     if mask.mode == "L":
         palette = np.zeros((256, 3), np.uint8)
         palette[VOID] = labels.palette()[VOID]
         palette[list(labels.ids)] = labels.colours
         mask.putpalette(palette.tobytes())
-    return _png(mask)
+    return _png(mask, pnginfo=notes)
 
 
 def geotiff(indices: np.ndarray, labels: Labels, crs: Any = None, transform: Any = None) -> bytes:
@@ -46,8 +55,10 @@ def geotiff(indices: np.ndarray, labels: Labels, crs: Any = None, transform: Any
             mask.update_tags(
                 1, **{f"class_{i}": n for i, n in zip(labels.ids, labels.names, strict=True)}
             )
+            ids = table[indices]
+            mask.update_tags(**{MARK: checksum(ids)})
             for top in range(0, height, 256):
-                rows = table[indices[top : top + 256]]
+                rows = ids[top : top + 256]
                 mask.write(rows, 1, window=((top, top + len(rows)), (0, width)))
         return file.read()
 
@@ -66,7 +77,7 @@ def jpeg(image: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _png(image: Image.Image) -> bytes:
+def _png(image: Image.Image, **more: Any) -> bytes:
     file = BytesIO()
-    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE, **more)
     return file.getvalue()

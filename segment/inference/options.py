@@ -1,14 +1,27 @@
 """The keys of a predictor, checked before any model is loaded."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import log
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from segment.core.errors import require
 from segment.core.keys import Auto, Key, Place, Trust, check_keys
 
-type Checkpoint = Annotated[Place, Key("a run folder, a .ckpt, or an .onnx from segment.export")]
+if TYPE_CHECKING:
+    from segment.core.card import ModelCard
+
+THRESHOLD = "threshold"
+"""Where the provenance of an export has the one that it was given."""
+
+type Checkpoint = Annotated[
+    Place | Sequence[Place],
+    Key("a run folder, a .ckpt or an .onnx; [a,b] or a sweep of folds for an ensemble"),
+]
+type Threshold = Annotated[
+    float | None,
+    Key("two classes only: the probability past which the second wins", 0, 1, strictly=True),
+]
 type Precision = Annotated[
     Literal["auto", "fp32", "bf16", "fp16"], Key("the number format", option="auto")
 ]
@@ -27,8 +40,13 @@ class Options:
     overlap: Annotated[float, Key(
         "the least share of a tile that its neighbour also covers", 0, 0.75, name="tile.overlap"
     )] = 0.25
-    threshold: Annotated[float | None, Key(
-        "two classes only: the probability past which the second wins", 0, 1, strictly=True)] = None
+    threshold: Threshold = None
+    pixel_size: Annotated[float | None, Key(
+        "a pixel's side in your unit; default: metres if georeferenced, else 1", 0, strictly=True
+    )] = None
+    close_gaps: Annotated[float, Key("close gaps up to this wide, in pixel_size's unit", 0)] = 0
+    split_touching: Annotated[bool, Key("cut round objects apart at their necks")] = False
+    min_area: Annotated[float, Key("remove smaller objects, in pixel_size's unit squared", 0)] = 0
     batch_size: Annotated[int | Auto, Key(
         "1 on a CPU, where several images run side by side, and 8 on a GPU", least=1)] = "auto"
     device: Annotated[str, Key("cpu, cuda, cuda:1, mps")] = "auto"
@@ -40,6 +58,14 @@ class Options:
         check_keys(Options, vars(self))
         require(self.scales, "tta.scales=[] is not valid: give at least one factor.")
 
+    def of(self, card: ModelCard) -> Options:
+        """Checked against a model, and with its own threshold where none is given."""
+        require(
+            self.threshold is None or len(card.labels) == 2,
+            f"threshold= needs a model of two classes, and this one has {len(card.labels)}.",
+        )
+        return replace(self, threshold=self.threshold or card.provenance.get(THRESHOLD))
+
     @property
     def margin(self) -> float:
         """The threshold as a difference of logits."""
@@ -48,4 +74,6 @@ class Options:
     def deciding(self) -> dict[str, Any]:
         """Those that decide a mask, beside the model and its back end."""
         own = asdict(self) | {"scales": list(self.scales)}
-        return {key: own[key] for key in ("flip", "scales", "tile", "overlap", "threshold")}
+        # These only where given, so that results from before they existed are still continued.
+        given = filter(own.get, ("pixel_size", "close_gaps", "split_touching", "min_area"))
+        return {key: own[key] for key in ("flip", "scales", "tile", "overlap", "threshold", *given)}

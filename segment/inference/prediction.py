@@ -2,12 +2,12 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,18 +15,22 @@ from segment.core.counting import joint_counts
 from segment.core.errors import require_choice
 from segment.core.files import atomic
 from segment.core.geometry import bilinear, resize_mask, resize_photo, with_longer_side
-from segment.core.labels import VOID, Labels
+from segment.core.labels import Labels
 from segment.core.overlay import overlay
 from segment.inference.encoding import geotiff, jpeg, mask_png, user_ids
+from segment.inference.objects.ground import Grid, Ground
+from segment.inference.objects.measures import MEASURES, measure
+from segment.scoring.components import classes_in, object_classes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SHOWN_SIDE = 800
+_STRIPS = 64
 
 
-class Grid(NamedTuple):
-    """Where a georeferenced image lies, in rasterio's terms."""
-
-    crs: Any
-    transform: Any
+type Table = dict[str, list[Any]]
+"""By column."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,11 +43,11 @@ class Prediction:
     indices: np.ndarray
     """HxW uint8 positions in `labels`, and VOID where the image has no data."""
     grid: Grid | None = None
+    pixel_size: float | None = None
 
-    def placed(self, nodata: np.ndarray | None, grid: Grid | None) -> Prediction:
-        if nodata is not None:
-            self.indices[nodata] = VOID
-        return replace(self, grid=grid)
+    @cached_property
+    def ground(self) -> Ground:
+        return Ground.of(self.indices.shape, self.grid, self.pixel_size)
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -70,6 +74,50 @@ class Prediction:
         """How many pixels each class has."""
         counts = joint_counts(self.indices, self.indices, len(self.labels)).diagonal()[:-1]
         return dict(zip(self.labels.names, counts.tolist(), strict=True))
+
+    @property
+    def area_table(self) -> Table:
+        """A row for each class, with its real area if that is known."""
+        pixels, (sides, unit) = list(self.areas.values()), self.ground
+        table: Table = {"id": list(self.labels.ids), "class": list(self.labels.names)}
+        table |= {"pixels": pixels, "share": [count / (sum(pixels) or 1) for count in pixels]}
+        if unit == "pixel":
+            return table
+        # In degrees, pixels narrow towards the poles.
+        count = min(_STRIPS, len(sides)) if unit == "m" else 1
+        strips = zip(*(np.array_split(rows, count) for rows in (self.indices, sides)), strict=True)
+        area = sum(
+            joint_counts(rows, rows, len(pixels)).diagonal()[:-1] * own.prod(1).mean()
+            for rows, own in strips
+        )
+        table["area"] = _rounded(area)
+        return table | ({"hectares": _rounded(area / 1e4)} if unit == "m" else {})
+
+    @cached_property
+    def object_table(self) -> Table:
+        """`objects` as plain lists, which need no pandas."""
+        table: Table = {key: [] for key in ("object", "id", "class", *MEASURES)}
+        # Class by class, since numpy is slow along a short last axis.
+        odds = np.moveaxis(self.logits, 2, 0).copy()
+        odds -= odds.max(0)
+        odds /= np.exp(odds, out=odds).sum(0)
+        for index in classes_in(self.indices, object_classes(self.labels)):
+            for key, values in measure(self.indices == index, odds[index], self.ground).items():
+                table[key] += _rounded(values)
+            table["id"] += [self.labels.ids[index]] * len(values)
+            table["class"] += [self.labels.names[index]] * len(values)
+        table["object"] = list(range(1, len(table["id"]) + 1))
+        if self.grid and self.grid.on_earth:
+            centres = np.transpose([table["centroid_x"], table["centroid_y"]])
+            table["longitude"], table["latitude"] = self.grid.degrees(centres).T.tolist()
+        return table
+
+    @property
+    def objects(self) -> DataFrame:
+        """A row for each object, as in objects.csv."""
+        from pandas import DataFrame
+
+        return DataFrame(self.object_table)
 
     @property
     def overlay(self) -> np.ndarray:
@@ -121,3 +169,11 @@ class Prediction:
         classes = zip(self.labels.names, self.labels.colours, strict=True)
         shares = [(name, colour, self.areas[name] / self.indices.size) for name, colour in classes]
         return sorted((entry for entry in shares if entry[2]), key=lambda entry: -entry[2])
+
+
+def _rounded(values: Any) -> list[Any]:
+    """To three decimals or seven digits, whichever is more: a unit may be of any size."""
+    if values.dtype.kind == "f":
+        scale = 10 ** np.maximum(3, 6 - np.log10(np.where(values > 0, values, 1)) // 1)
+        values = np.rint(values * scale) / scale
+    return values.tolist()

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from io import BytesIO
 from itertools import batched
 from math import prod
@@ -21,15 +21,17 @@ from segment.core.errors import UserError, require
 from segment.core.geometry import Size, bilinear, resize_photo
 from segment.core.images import open_image, raster_of_picture, read_raster, size_of, upright
 from segment.core.keys import Place, require_known
-from segment.core.labels import Labels
-from segment.core.model_files import find_model
+from segment.core.labels import VOID, Labels
 from segment.core.progress import waiting
 from segment.core.scenes import open_scene, raster_of
 from segment.inference.backend import Backend
+from segment.inference.members import find_models
 from segment.inference.mosaics import is_mosaic
+from segment.inference.objects.cleaning import clean
+from segment.inference.objects.ground import Grid
 from segment.inference.options import Options
 from segment.inference.parallel import parallel_map
-from segment.inference.prediction import Grid, Prediction
+from segment.inference.prediction import Prediction
 from segment.inference.rasters import StackPrediction, Strips, is_georeferenced, slices_of
 from segment.inference.tiling import Tiling
 from segment.inference.upsampling import upsampled_argmax
@@ -60,11 +62,7 @@ class Predictor:
     """Call it on a path, a file's bytes, a PIL image or an array, or `stream` many through it."""
 
     def __init__(self, backend: Backend, card: ModelCard, options: Options | None = None) -> None:
-        self.backend, self.card, self.options = backend, card, options or Options()
-        require(
-            self.options.threshold is None or len(card.labels) == 2,
-            f"threshold= needs a model of two classes, and this one has {len(card.labels)}.",
-        )
+        self.backend, self.card, self.options = backend, card, (options or Options()).of(card)
         self.tiling, self._said_mosaic = self._tiling(), False
         automatic = 1 if backend.on_cpu else _GPU_BATCH
         size = self.options.batch_size
@@ -124,12 +122,12 @@ class Predictor:
     def finish(self, inputs: Sequence[Input]) -> list[Any]:
         """The predictions of what `read` gave."""
         predictions = iter(self.prepared([one.image for one in inputs if not one.done]))
-        return [one.done or next(predictions).placed(one.nodata, one.grid) for one in inputs]
+        return [one.done or self._placed(next(predictions), one.grid, one.nodata) for one in inputs]
 
     def prepared(self, photos: Sequence[np.ndarray]) -> list[Prediction]:
         """Of uint8 HxWxC images whose bands are chosen and scaled already.
 
-        Images of one shape go through the network together. Nothing is padded.
+        Images of one shape go through the network together. Nothing is padded or cleaned up.
         """
         results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         groups = defaultdict(list)
@@ -158,9 +156,17 @@ class Predictor:
             if not tiling:
                 return self._input(read_raster(path), path)._replace(grid=grid)
             logits, indices = self._tiled(strips, tiling)
-            return Input(
-                done=Prediction(strips.finish(indices), self.labels, logits, indices, grid)
-            )
+            prediction = Prediction(strips.finish(indices), self.labels, logits, indices)
+            return Input(done=self._placed(prediction, grid))
+
+    def _placed(
+        self, prediction: Prediction, grid: Grid | None, nodata: np.ndarray | None = None
+    ) -> Prediction:
+        if nodata is not None:
+            prediction.indices[nodata] = VOID
+        prediction = replace(prediction, grid=grid, pixel_size=self.options.pixel_size)
+        clean(prediction.indices, self.labels, prediction.ground, self.options)
+        return prediction
 
     def _input(self, raster: Raster, source: object = "The image") -> Input:
         return Input(self.card.preprocessing.bands(raster, source), raster.nodata)
@@ -186,14 +192,19 @@ class Predictor:
             return [(logits, upsampled_argmax(logits, size, margin)) for logits, size in pairs]
         return self.backend.segment(_resized(photos, first), sizes, margin)
 
-    def _mean_logits(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Over the scales and mirror images asked for, on the finest of their grids."""
+    def _views(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The logits at each scale, and of the mirror images if asked for."""
         views = []
         for size in self._network_sizes(photos[0]):
             inputs = _resized(photos, size)
             views.append(self.backend.logits(inputs))
             if self.options.flip:
                 views.append(self.backend.logits(inputs[:, :, ::-1].copy())[:, :, ::-1])
+        return views
+
+    def _mean_logits(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Over the views, on the finest of their grids."""
+        views = self._views(photos)
         if len(views) == 1:
             return list(views[0])
         grid = max(_size(view[0]) for view in views)
@@ -229,21 +240,29 @@ class Predictor:
         return Tiling((height, width), self.options.overlap)
 
 
-def load_predictor(path: Place, **keys: Any) -> Predictor:
-    """Open a checkpoint, an ONNX export or a run folder. `keys` are those of `Options`."""
+def load_predictor(path: Place | Sequence[Place], **keys: Any) -> Predictor:
+    """Open a checkpoint, an export or a run folder, or several as one. `keys` are `Options`."""
     require_known(keys, [field.name for field in fields(Options)])
     keys["device"] = str(keys.get("device", "auto"))  # it may be torch's
-    options = Options(**keys)
-    file, engine = find_model(path), (options.device, options.precision)
-    # Each engine takes long to import, so only the one in use is.
+    options, files = Options(**keys), find_models(path)
     with waiting("Loading the model"):
-        if file.suffix.lower() == ".onnx":
-            from segment.inference.onnx_backend import open_export
+        members = {file: Predictor(*_open(file, options), options) for file in files}
+    if len(members) == 1:
+        return members[files[0]]
+    from segment.inference.ensemble import Ensemble
 
-            return Predictor(*open_export(file, *engine), options)
-        from segment.inference.torch_backend import open_checkpoint
+    return Ensemble(members, options)
 
-        return Predictor(*open_checkpoint(file, options.trust, *engine), options)
+
+def _open(file: Path, options: Options) -> tuple[Backend, ModelCard]:
+    """Each engine takes long to import, so only the one in use is."""
+    if file.suffix.lower() == ".onnx":
+        from segment.inference.onnx_backend import open_export
+
+        return open_export(file, options.device, options.precision)
+    from segment.inference.torch_backend import open_checkpoint
+
+    return open_checkpoint(file, options.trust, options.device, options.precision)
 
 
 def pixels_of(image: Photo) -> int:

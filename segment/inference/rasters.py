@@ -8,7 +8,7 @@ from io import BytesIO
 from math import ceil, sqrt
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,11 @@ from segment.core.geometry import resize_photo, with_longer_side
 from segment.core.images import header_of
 from segment.core.labels import VOID
 from segment.core.scenes import read_window
-from segment.inference.prediction import Prediction
+from segment.inference.encoding import MARK, checksum
+from segment.inference.prediction import Prediction, Table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MASK_SUFFIXES = PICTURE, RASTER, NIFTI = ".png", ".tif", ".nii.gz"
 _OVERVIEW_SIDE, _ROWS_READ = 4096, 128
@@ -97,6 +101,28 @@ class StackPrediction(Sequence[Prediction]):
         return dict(total)
 
     @property
+    def area_table(self) -> Table:
+        tables = [one.area_table for one in self.slices]
+        summed = tables[0].keys() - {"id", "class"}
+        total = {key: np.sum([table[key] for table in tables], 0).tolist() for key in summed}
+        shares = [count / (sum(total["pixels"]) or 1) for count in total["pixels"]]
+        return tables[0] | total | {"share": shares}
+
+    @property
+    def object_table(self) -> Table:
+        tables = [one.object_table for one in self.slices]
+        slices = [place for place, table in enumerate(tables) for _ in table["object"]]
+        joined = {key: [value for table in tables for value in table[key]] for key in tables[0]}
+        return {"slice": slices} | joined
+
+    @property
+    def objects(self) -> DataFrame:
+        """A row for each object in each slice."""
+        from pandas import DataFrame
+
+        return DataFrame(self.object_table)
+
+    @property
     def overlay(self) -> np.ndarray:
         """Up to 16 slices, side by side."""
         size = self[0].indices.shape
@@ -109,19 +135,18 @@ class StackPrediction(Sequence[Prediction]):
         )
 
     def mask_file(self, suffix: str) -> bytes:
+        mask = self.mask
         if suffix == NIFTI:
             import nibabel
 
             source: Any = nibabel.load(self.source)
-            return gzip.compress(
-                nibabel.Nifti1Image(self.mask.T, source.affine).to_bytes(), 1, mtime=0
-            )
+            image = nibabel.Nifti1Image(mask.T, source.affine)
+            image.header["descrip"] = f"{MARK}={checksum(mask)}"
+            return gzip.compress(image.to_bytes(), 1, mtime=0)
         import tifffile
 
-        axes, file = {"axes": "ZYX"}, BytesIO()
-        tifffile.imwrite(
-            file, self.mask, photometric="minisblack", compression="zlib", metadata=axes
-        )
+        notes, file = {"axes": "ZYX", MARK: checksum(mask)}, BytesIO()
+        tifffile.imwrite(file, mask, photometric="minisblack", compression="zlib", metadata=notes)
         return file.getvalue()
 
     def save(self, path: str | PathLike[str]) -> Path:

@@ -37,7 +37,8 @@ def predicted(*arguments):
 
 
 def files(folder):
-    return {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()}
+    found = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()}
+    return found - {"classes.csv"}
 
 
 def test_a_folder_tree_gives_masks_overlays_probabilities_and_areas(keys, checkpoint, photos, out):
@@ -209,7 +210,7 @@ def test_an_interrupted_renewal_leaves_no_stale_row(keys, photos, out, tmp_path,
     lone = (photos / "0003.jpg").rename(tmp_path / "lone.jpg")
     succeed("predict", *keys, f"input={lone}", "areas=true")
     succeed("predict", *keys)
-    monkeypatch.setattr(Journal, "keep_areas", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(Journal, "keep_parts", Mock(side_effect=KeyboardInterrupt))
     assert run("predict", *keys, "tta.flip=true").status == 130
     assert_areas_match_masks(out, {"lone.jpg": "lone.png"})
 
@@ -277,7 +278,9 @@ def test_results_of_version_0_2_are_continued_and_not_replaced(keys, photos, out
     names = [name for name in files(out) if not name.startswith(".")]
     rows = [(name.encode(), *ledger.version(name)[1::2]) for name in names]
     with closing(sqlite3.connect(state / "predictions.db")) as database, database:
-        database.executescript("DROP TABLE origins; CREATE TABLE files (name, content, source)")
+        database.executescript(
+            "DROP TABLE origins; DROP TABLE parts; CREATE TABLE files (name, content, source)"
+        )
         database.executemany("INSERT INTO files VALUES (?,?,?)", rows)
     ledger.file.unlink()
     owners = dict.fromkeys(("masks", "overlays", "areas.csv"), "predict")

@@ -12,6 +12,7 @@ import shapely
 from segment.core.labels import VOID, Labels
 from segment.data.layouts import is_background
 from segment.data.layouts.drawn import DIGEST_KEY, digest_of
+from segment.inference.objects.cleaning import nearest
 
 SPECK = 10
 """A region of fewer pixels joins its neighbours: nobody would edit it."""
@@ -157,18 +158,16 @@ def _category(labels: Labels, index: int) -> int:
 
 
 def _without_specks(mask: np.ndarray) -> np.ndarray:
-    specks = np.zeros(mask.shape, np.uint8)
+    specks = np.zeros(mask.shape, bool)
     for index in np.flatnonzero(np.bincount(mask.ravel())):
         own = (mask == index).view(np.uint8)
         _, parts, stats, _ = cv2.connectedComponentsWithStats(own, connectivity=4)
         if (small := stats[1:, cv2.CC_STAT_AREA] < SPECK).any():
             specks |= np.append(False, small)[parts]
-    if specks.all() or not specks.any():
-        return mask
-    _, nearest = cv2.distanceTransformWithLabels(
-        specks, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    return mask[specks == 0][nearest.astype(int) - 1]
+    if specks.any() and not specks.all():
+        mask = mask.copy()
+        mask[specks] = nearest(mask, specks)
+    return mask
 
 
 def _borders(mask: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.images import is_image
 from segment.core.inputs import VIDEO_SUFFIXES, users_files, why_unread
-
-RESULT_FOLDERS = MASKS, OVERLAYS, PROBABILITIES = "masks", "overlays", "probabilities"
+from segment.core.ledger import Ledger
+from segment.inference.results.wanted import ANNOTATIONS, RESULT_FOLDERS
 
 
 def is_video(path: Path) -> bool:
@@ -28,6 +28,11 @@ def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
     if not source.is_dir():
         return source.parent, [source.name], []
     files, results = users_files(source)
+    # Training takes an output's annotations for data, but their photos are only copies.
+    if (ledger := Ledger(source)).writer(f"{ANNOTATIONS}/") == "predict":
+        copies = {name for name in files if name.startswith(ANNOTATIONS) and ledger.writer(name)}
+        results.setdefault("are results of segment.predict", []).extend(sorted(copies))
+        files = [name for name in files if name not in copies]
     names = list(filter(is_image, files))
     others = why_unread((name for name in files if not is_image(name)), "are not images")
     lines = [

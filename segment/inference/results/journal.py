@@ -1,10 +1,10 @@
-"""What `predict` remembers beside the ledger: whose each result is, and each image's areas."""
+"""What `predict` remembers beside the ledger: whose each result is, and each part of a table."""
 
 import json
 import os
 import sqlite3
 import threading
-from collections.abc import Generator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ _SETUP = """
 PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
 CREATE TABLE IF NOT EXISTS origins (result BLOB PRIMARY KEY, name BLOB, origin TEXT) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS by_name ON origins (name);
-CREATE TABLE IF NOT EXISTS areas (source TEXT PRIMARY KEY, pixels TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS parts (label TEXT, file TEXT, content TEXT);
+CREATE INDEX IF NOT EXISTS by_label ON parts (label, file);
 CREATE TABLE IF NOT EXISTS kinds (name TEXT PRIMARY KEY, settings TEXT) WITHOUT ROWID;
 """
 
@@ -28,7 +29,7 @@ class Origin(NamedTuple):
     stem: str
     """What the results are called."""
     label: str
-    """What areas.csv calls it."""
+    """What the tables call it."""
     root: str
     route: str
     """From the output to `root`, which stays the same when both move together."""
@@ -37,8 +38,6 @@ class Origin(NamedTuple):
 
 
 class Journal:
-    """A `source` stands for a model, its options and an input's content."""
-
     def __init__(self, folder: Path) -> None:
         self._file = folder / STATE / "predictions.db"
         self._lock = threading.Lock()
@@ -63,18 +62,40 @@ class Journal:
         rows = self._run("SELECT origin FROM origins WHERE name=?", os.fsencode(name))
         return [Origin(*json.loads(origin)) for (origin,) in rows]
 
-    def keep_areas(self, source: str, areas: list[int]) -> None:
-        self._run("INSERT OR REPLACE INTO areas VALUES (?,?)", source, json.dumps(areas))
+    def keep_parts(self, label: str, parts: Iterable[tuple[str, Any]]) -> None:
+        rows = ((as_text(label), file, json.dumps(content)) for file, content in parts)
+        with self._lock, self._writable(), self._database:
+            self._database.execute("BEGIN")
+            self._database.executemany("INSERT INTO parts VALUES (?,?,?)", rows)
 
-    def areas(self, source: str) -> list[int] | None:
-        rows = self._run("SELECT pixels FROM areas WHERE source=?", source)
-        return json.loads(rows[0][0]) if rows else None
+    def drop_parts(self, label: str, file: str = "*") -> None:
+        self._run("DELETE FROM parts WHERE label=? AND file GLOB ?", as_text(label), file)
+
+    def has_part(self, file: str, label: str) -> bool:
+        query = "SELECT 1 FROM parts WHERE label=? AND file=? LIMIT 1"
+        return bool(self._run(query, as_text(label), file))
+
+    def holders(self, file: str) -> set[str]:
+        rows = self._run("SELECT DISTINCT label FROM parts WHERE file=?", file)
+        return {label for (label,) in rows}
+
+    def parts(self, file: str, without: Collection[str]) -> Iterator[tuple[str, Any]]:
+        """By label, and one at a time, since a video has one for each frame."""
+        query = (
+            "SELECT rowid, content FROM parts WHERE label=? AND file=? AND rowid>? "
+            "ORDER BY rowid LIMIT 1"
+        )
+        for label in sorted(self.holders(file).difference(without)):
+            last = 0
+            while rows := self._run(query, label, file, last):
+                [(last, content)] = rows
+                yield label, json.loads(content)
 
     def settings_of_0_2(self) -> list[str]:
         """What version 0.2, which kept no origins, last predicted with."""
         return [settings for (settings,) in self._run("SELECT DISTINCT settings FROM kinds")]
 
-    def _run(self, statement: str, *values: str | bytes) -> list[Any]:
+    def _run(self, statement: str, *values: str | bytes | int) -> list[Any]:
         with self._lock, self._writable():
             return self._database.execute(statement, values).fetchall()
 
@@ -84,6 +105,11 @@ class Journal:
             yield
         except sqlite3.Error as error:
             raise unwritable(self._file, error) from error
+
+
+def as_text(label: str) -> str:
+    """As a table shows a file's name that is not valid text."""
+    return label.encode(errors="backslashreplace").decode()
 
 
 def _key(result: str) -> bytes:
