@@ -6,20 +6,24 @@ from time import monotonic
 from typing import Any
 
 from segment.core.bands import as_picture
-from segment.core.files import write_json
+from segment.core.files import discard, write_json
 from segment.core.progress import progress
 from segment.core.tables import write_csv
 from segment.data.dataset import LEFT_OUT, Dataset, Item
 from segment.data.splits.unseen import Selection
-from segment.inference.predictor import Predictor
+from segment.inference.predictor import Input, Predictor
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
-from segment.reports.pages import score
+from segment.reports.objects import OBJECTS_FILE, ObjectReport
+from segment.reports.pages import percent, score
 from segment.reports.pictures import write_figure
 from segment.reports.run_page import write_run_page
+from segment.reports.tuning import CURVE_FILE, Tuning
+from segment.scoring.objects import ObjectSheet
 from segment.scoring.sheet import COUNTS_FILE, Measures, ScoreSheet, measure
 
 WRITES = ("metrics.json", "per_image.csv", "samples.png", "report.html", COUNTS_FILE)
+ON_REQUEST = OBJECTS_FILE, CURVE_FILE
 _PRINTED_CLASSES = 8
 
 
@@ -32,27 +36,44 @@ def write_evaluation(
     *,
     run: Path | None = None,
     warnings: Sequence[str] = (),
+    object_iou: float | None = None,
+    tuning: Tuning | None = None,
 ) -> dict[str, Any]:
     """Write `WRITES` into `folder`, and give the content of metrics.json.
 
     `about` has the keys of run.json, and the curves are those of `run`, by default `folder`.
+    With `object_iou` objects are scored too, and `tuning` is how the threshold was chosen.
     """
     start = monotonic()
     items, groups, notes = selection
     sheet = ScoreSheet(dataset.labels, items, groups)
-    examples = _score(predictor, dataset, sheet)
+    objects = None
+    if object_iou:
+        counts = ObjectSheet(dataset.labels, [item.name for item in items], object_iou)
+        objects = ObjectReport(counts, predictor.options)
+    examples = _score(predictor, dataset, sheet, objects)
     options = predictor.options.deciding()
     metrics = sheet.metrics() | {
         "threshold": options.pop("threshold") or (0.5 if len(dataset.labels) == 2 else None),
         "options": options,
         "left_out": [item.name for item in dataset.sides.get(LEFT_OUT, ())],
-        "warnings": [*notes, *warnings],
+        "warnings": [*notes, *warnings, *(tuning.warnings(items) if tuning else ())],
     }
+    for name in ON_REQUEST:
+        discard(folder / name)
+    if objects:
+        metrics["objects"] = objects.sheet.metrics()
+        write_csv(folder / OBJECTS_FILE, objects.sheet.rows())
+    if tuning:
+        metrics["tuning"] = tuning.metrics(items)
+        write_csv(folder / CURVE_FILE, tuning.curve.rows())
     about = {**about, "scoring_seconds": monotonic() - start}
     write_csv(folder / "per_image.csv", sheet.rows())
     sheet.save_counts(folder)
     write_figure(folder / "samples.png", examples.sampled, dataset.labels)
-    write_run_page(folder / "report.html", sheet, metrics, examples, read_log(run or folder), about)
+    extras = {"mistakes": objects and objects.shown, "curves": tuning and tuning.charts()}
+    log = read_log(run or folder)
+    write_run_page(folder / "report.html", sheet, metrics, examples, log, about, **extras)
     write_json(folder / "metrics.json", metrics)  # last, so that it stands for all the others
     return metrics
 
@@ -69,16 +90,28 @@ def summary(metrics: Mapping[str, Any]) -> str:
         f"{score(metrics['mean_class_accuracy'])}, frequency-weighted IoU "
         f"{score(metrics['fwiou'])}, boundary IoU {score(metrics['mean_boundary_iou'])}",
         f"{'Lowest IoU' if len(ranked) > _PRINTED_CLASSES else 'IoU'}: {classes or 'all is void'}",
-        *(f"Warning: {warning}" for warning in metrics["warnings"]),
     ]
-    return "\n".join(lines)
+    if own := metrics.get("objects"):
+        lines.append(
+            f"Objects: {own['found']:,} of {own['true']:,} found and "
+            f"{own['predicted'] - own['found']:,} invented, F1 {score(own['f1'])}. An image's "
+            f"count is off by {own['count_error']:.1f}, its area by {percent(own['area_error'])}"
+        )
+    if own := metrics.get("tuning"):
+        lines.append(
+            f"threshold={own['threshold']} gives {own['goal']} on {own['images']:,} validation "
+            "images. Give it to predict and export"
+        )
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in metrics["warnings"])])
 
 
-def _score(predictor: Predictor, dataset: Dataset, sheet: ScoreSheet) -> Examples:
-    def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example]]:
+def _score(
+    predictor: Predictor, dataset: Dataset, sheet: ScoreSheet, objects: ObjectReport | None
+) -> Examples:
+    def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example, Any]]:
         """All the work on full-size pixels, so that it runs in the predictor's threads."""
         samples = [dataset.read(item) for item in batch]
-        predictions = predictor.prepared([sample.image for sample in samples])
+        predictions = predictor.finish([Input(sample.image) for sample in samples])
         results = []
         for item, sample, prediction in zip(batch, samples, predictions, strict=True):
             measures = measure(sample.mask, prediction.indices, prediction.logits)
@@ -89,13 +122,16 @@ def _score(predictor: Predictor, dataset: Dataset, sheet: ScoreSheet) -> Example
                 sample.mask,
                 prediction.indices,
             )
-            results.append((measures, example.thumbnail()))
+            findings = objects and objects.examine(item.name, sample, prediction.indices)
+            results.append((measures, example.thumbnail(), findings))
         return results
 
     items, examples = sheet.items, Examples(len(sheet.items))
     results = predictor.map(examine, items, Item.area)
     shown = progress(results, "Scoring", total=len(items), unit="image")
-    for position, (measures, example) in enumerate(shown):
+    for position, (measures, example, findings) in enumerate(shown):
         sheet.add(position, measures)
         examples.offer(position, example)
+        if objects:
+            objects.add(position, findings)
     return examples

@@ -24,6 +24,7 @@ def write_run_page(
     examples: Examples,
     log: Log,
     about: Mapping[str, Any],
+    **extras: Any,
 ) -> None:
     scores = sheet.image_scores("miou")
     median = float(np.nanmedian(scores)) if np.isfinite(scores).any() else np.nan
@@ -44,6 +45,8 @@ def write_run_page(
         colours=COLOURS,
         confusion=_confusion(sheet.matrix, sheet.labels),
         median=median,
+        outlines=[("truth", pictures.FALSE_NEGATIVE), ("prediction", pictures.FALSE_POSITIVE)],
+        **extras,
         galleries={
             kind: [_panels(example, sheet.labels) for example in shown]
             for kind, shown in galleries.items()

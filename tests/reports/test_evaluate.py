@@ -26,7 +26,13 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    quick = "data.size=[32,32]", "epochs=12", "validate_every=6", "precision=fp32"
+    quick = (
+        "model=mobilenet_segnet",
+        "data.size=[32,32]",
+        "epochs=12",
+        "validate_every=6",
+        "precision=fp32",
+    )
     succeed("train", "data=folder", f"data.root={data}", *quick, f"output={folder}")
     return folder
 
@@ -150,3 +156,29 @@ def test_mistakes_are_refused(run, tmp_path):
     assert "Give data=" in refusal(f"checkpoint={tiny_checkpoint(tmp_path / 'bare.ckpt')}")
     assert not (tmp_path / "out").exists()
     assert "segment.train" in refuse("evaluate", f"checkpoint={run}", f"output={run}")
+
+
+@pytest.mark.filterwarnings("ignore:Setting the shape::skimage")
+def test_objects_are_scored_and_shown_on_request(evaluate, tmp_path):
+    objects = evaluate("objects=true", "object_iou=0.8", "split_touching=true")["objects"]
+    rows = pd.read_csv(tmp_path / "out/per_image_objects.csv")
+    assert 0 < rows.found.sum() == objects["found"] < objects["true"]
+    assert {"missed", "invented"} < Page(tmp_path / "out").bold.keys()
+    assert evaluate("objects=true", "min_area=1e6")["objects"]["predicted"] == 0
+    assert "objects" not in evaluate() and not (tmp_path / "out/per_image_objects.csv").exists()
+
+
+def test_a_threshold_is_tuned_on_validation_images(run, copy, evaluate, tmp_path):
+    keys = "data=folder", f"data.root={copy}", "data.binary=true", "data.size=[32,32]", "epochs=2"
+    succeed("train", "model=mobilenet_segnet", *keys, f"output={(two := tmp_path / 'two')}")
+    tuned = evaluate("threshold=auto", checkpoint=two)
+    assert tuned["miou"] == pytest.approx(tuned["tuning"]["miou"], abs=1e-3)
+    assert tuned["miou"] >= read_json(two / "metrics.json")["miou"]
+    assert "tuned on the images" in tuned["warnings"][0]
+    assert evaluate(f"threshold={tuned['threshold']}", checkpoint=two)["miou"] == tuned["miou"]
+    keen = evaluate("threshold=auto", "recall=0.95", checkpoint=two)
+    assert 0.95 <= keen["class_accuracy"]["foreground"] < 0.97
+    others = evaluate("threshold=auto", "split=train", checkpoint=two)
+    assert (others["threshold"], others["tuning"]["also_scored"]) == (tuned["threshold"], 0)
+    assert "two classes" in refuse("evaluate", f"checkpoint={run}", "threshold=auto")
+    assert "leave out" in refuse("evaluate", f"checkpoint={two}", "threshold=0.4", "recall=0.9")
