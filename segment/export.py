@@ -1,6 +1,7 @@
 """`python -m segment.export`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +16,7 @@ from segment.core.model_files import EXPORT_FILE, find_model
 from segment.core.outputs import Result, claim
 from segment.core.progress import waiting
 from segment.data.settings import DataChanges, data_config
+from segment.inference.options import THRESHOLD, Options, Threshold
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,13 +32,14 @@ CHECKED_PHOTOS = 3
 def export(
     checkpoint: Annotated[Place, Key("a .ckpt or a run folder")],
     *,
+    threshold: Threshold = None,
     int8: Annotated[bool, Key("calibrate on the training images and quantise")] = False,
     max_loss: Annotated[float, Key("the points of validation mIoU that int8 may cost", 0)] = 1.0,
     data: DataChanges = None,
     trust: Trust = False,
     output: Output = None,
 ) -> Result:
-    """Write model.onnx, checked against the checkpoint on the run's own images.
+    """Write model.onnx, from a photo to its mask, and check it against the checkpoint.
 
     python -m segment.export checkpoint=outputs/my-run int8=true output=deploy
 
@@ -48,11 +51,16 @@ def export(
     )
 
     with waiting("Loading the model"):
+        import onnx
+
         from segment.inference.onnx_export import write_verified
+        from segment.inference.onnx_standalone import make_standalone
         from segment.inference.quantization import quantize
         from segment.models.checkpoint import load_model
 
         segmenter, card = load_model(checkpoint, trust=trust)
+    options = Options(threshold=threshold).of(card)
+    card = replace(card, provenance=card.provenance | {THRESHOLD: options.threshold})
     dataset = _dataset(data, card, trust, needed=int8 or bool(data))
     with claim(output, "export", [EXPORT_FILE]) as folder, TemporaryDirectory() as name:
         scratch, exported = Path(name), folder / EXPORT_FILE
@@ -67,8 +75,13 @@ def export(
         if dataset and int8:
             source, file = file, scratch / "int8.onnx"
             report.append(str(quantize(source, file, card, dataset, max_loss)))
+        model = onnx.load(file)
+        report.append(make_standalone(model, card, options.margin))
         with atomic(exported) as target:
-            file.copy(target)
+            target.write_bytes(model.SerializeToString())
+    if card.preprocessing.resize == "native":
+        tile = "x".join(map(str, card.preprocessing.tile))
+        report.append(f"predict cuts a larger image into tiles of {tile}; the file takes it whole.")
     size = f"{exported.stat().st_size / 1e6:.1f} MB"
     report.append(f"Wrote {exported} ({size}){', in place of the earlier export' * replaces}.")
     return Result(folder, {"file": str(exported)}, "\n".join(report))

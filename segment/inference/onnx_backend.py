@@ -1,27 +1,32 @@
 """Running an exported network with ONNX Runtime. Nothing here imports torch."""
 
 import threading
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 from segment.core.card import CARD_KEY, ModelCard
 from segment.core.errors import UserError, require
 from segment.inference.backend import Backend
 
-INPUT, OUTPUT = "images", "logits"
+INPUT, NETWORK_INPUT, OUTPUT, MASK = "images", "resized", "logits", "mask"
+OWN = "standalone."
+"""What the names of the steps before and after the network begin with."""
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class OnnxBackend(Backend):
+    _thread = threading.local()  # one for all the members of an ensemble
+
     def __init__(self, path: Path, device: str = "cpu") -> None:
         self.path = path
         self.providers = _providers(device)
         self._sessions: dict[int, ort.InferenceSession] = {}
         self._opening = threading.Lock()
-        self._thread = threading.local()
         # Where CUDA cannot start, a session takes the CPU, so only the session can say what runs.
         self.on_cpu = _CUDA not in self.session(1).get_providers()
         require(
@@ -36,7 +41,7 @@ class OnnxBackend(Backend):
     def logits(self, images: np.ndarray) -> np.ndarray:
         session = self.session(getattr(self._thread, "cores", self.cores) if self.on_cpu else 1)
         try:
-            return session.run([OUTPUT], {INPUT: images})[0]
+            return session.run([OUTPUT], {session.get_inputs()[0].name: images})[0]
         except Exception as error:  # ONNX Runtime's errors share no other base
             shape = "x".join(map(str, images.shape[:3]))
             raise UserError(
@@ -58,6 +63,20 @@ class OnnxBackend(Backend):
                 self._sessions[cores] = self._open(cores)
             return self._sessions[cores]
 
+    @cached_property
+    def _network(self) -> bytes:
+        """The file without its own resizing, which would undo that of tiles and of scales."""
+        model = onnx.load_model_from_string(self.path.read_bytes())
+        graph = model.graph
+        if graph.output[-1].name == MASK:
+            for parts in (graph.node, graph.initializer):
+                for place in reversed(range(len(parts))):
+                    if parts[place].name.startswith(OWN):
+                        del parts[place]
+            graph.input[0].CopyFrom(next(v for v in graph.value_info if v.name == NETWORK_INPUT))
+            del graph.output[-1]
+        return model.SerializeToString()
+
     def _open(self, cores: int) -> ort.InferenceSession:
         options = ort.SessionOptions()
         options.intra_op_num_threads = cores
@@ -65,7 +84,7 @@ class OnnxBackend(Backend):
         options.enable_mem_pattern = False  # it keeps a plan for every input shape
         options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            session = ort.InferenceSession(self.path, options, providers=self.providers)
+            session = ort.InferenceSession(self._network, options, providers=self.providers)
         except Exception as error:
             raise UserError(
                 f"{self.path} is not a whole ONNX model. Export it again. ({error})"

@@ -19,7 +19,8 @@ from segment.core.card import CARD_KEY, ModelCard
 from segment.core.errors import UserError, require
 from segment.core.geometry import resize_photo, snap
 from segment.data.layouts.tree import SPLITS
-from segment.inference.onnx_backend import INPUT, OUTPUT, OnnxBackend
+from segment.inference.onnx_backend import NETWORK_INPUT, OUTPUT, OnnxBackend
+from segment.inference.options import THRESHOLD
 from segment.inference.torch_backend import TorchBackend
 from segment.models.checkpoint import BUILT_IN_NETWORKS
 from segment.models.segmenter import Segmenter
@@ -39,7 +40,7 @@ _PUBLIC_SETTINGS = {
 }
 _PUBLIC_NAMES = {"auto", "trainval", *SPLITS, "JPEGImages", "SegmentationClass"}
 """Folders and splits that are called the same in everyone's data."""
-_PUBLIC_PROVENANCE = {"precision", "seed", "versions"}
+_PUBLIC_PROVENANCE = {"precision", "seed", "versions", THRESHOLD}
 
 
 def write_verified(
@@ -55,7 +56,7 @@ def write_verified(
     try:
         onnx.save(to_onnx(segmenter, card), path)
         checked = _verify(path, segmenter, [*inputs, *_other_shapes(inputs, step)])
-        takes = "any number of images of any size" + f" that divides by {step}" * (step > 1)
+        takes = "any number of images of any size"
     except UserError as refusal:
         if card.preprocessing.resize == "scale":
             raise  # prediction needs other sizes
@@ -65,7 +66,7 @@ def write_verified(
             checked = _verify(path, segmenter, inputs)
         except UserError:
             raise refusal from None
-        takes = f"one image at a time of {inputs[0].shape[1]}x{inputs[0].shape[2]}"
+        takes = "one image at a time, and resizes it to {}x{}".format(*inputs[0].shape[1:3])
     return f"It takes {takes}.\n{checked}"
 
 
@@ -162,7 +163,7 @@ def _trace(network: nn.Module, shape: tuple[int, ...], free: bool) -> onnx.Model
             program = torch.onnx.export(
                 network,
                 (torch.zeros(shape, dtype=torch.uint8),),
-                input_names=[INPUT],
+                input_names=[NETWORK_INPUT],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: Dim.AUTO, 1: Dim.AUTO, 2: Dim.AUTO},) if free else None,
                 opset_version=OPSET,

@@ -17,7 +17,7 @@ from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
-from segment.inference.onnx_backend import INPUT, OnnxBackend
+from segment.inference.onnx_backend import NETWORK_INPUT, OnnxBackend
 from segment.inference.onnx_export import network_input
 from segment.inference.predictor import Predictor
 from segment.scoring.scores import confusion, mean_iou
@@ -151,7 +151,7 @@ class Quantizer:
             # The mean of the images' ranges: one odd image does not coarsen every step.
             extra_options={"moving_average": True},
         )
-        feeds = ({INPUT: batch} for batch in batches)
+        feeds = ({NETWORK_INPUT: batch} for batch in batches)
         calibrator.collect_data(SimpleNamespace(get_next=lambda: next(feeds, None)))
         self.ranges = calibrator.compute_data()
 

@@ -3,7 +3,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
@@ -17,13 +19,16 @@ from commands import refuse, succeed
 from tiny import tiny_checkpoint
 
 import segment
-from segment.core.card import ModelCard
+from segment.core.bands import Bands
+from segment.core.card import CARD_KEY, ModelCard
 from segment.core.errors import UserError
 from segment.core.files import read_json
 from segment.core.geometry import Preprocessing
+from segment.core.images import read_photo
 from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
 from segment.inference.onnx_export import to_onnx, write_verified
+from segment.inference.onnx_standalone import make_standalone
 from segment.inference.quantization import quantize
 from segment.models.checkpoint import read_checkpoint
 from segment.models.segmenter import Segmenter
@@ -62,15 +67,95 @@ def test_predicting_from_an_export_imports_no_torch(exported, photos, tmp_path):
     assert "onnxruntime" in imported and not imported & {"torch", "lightning"}
 
 
-def test_the_documented_lines_run_with_onnxruntime_alone(exported, photos, tmp_path, monkeypatch):
+OF_0_2 = """
+import json, cv2, numpy as np, onnxruntime
+session = onnxruntime.InferenceSession("model.onnx")
+card = json.loads(session.get_modelmeta().custom_metadata_map["segment_card"])
+setup = card["preprocessing"]
+photo = cv2.cvtColor(cv2.imread("photo.jpg"), cv2.COLOR_BGR2RGB)
+sides = np.array(setup["size"] if setup["resize"] == "stretch" else photo.shape[:2], float)
+if setup["resize"] != "native":
+    sides *= setup["zoom"] * np.sqrt(np.prod(setup["size"]) / np.prod(sides))
+height, width = (max(1, round(side / setup["multiple"])) * setup["multiple"] for side in sides)
+small = photo
+while small.shape[0] >= 2 * height and small.shape[1] >= 2 * width:
+    small = cv2.resize(small, (small.shape[1] // 2, small.shape[0] // 2))
+logits = session.run(None, {"images": cv2.resize(small, (width, height))[None]})[0][0]
+planes = [cv2.resize(plane, photo.shape[1::-1]) for plane in logits.transpose(2, 0, 1)]
+mask = np.array(card["labels"]["ids"])[np.argmax(planes, axis=0)]
+"""
+
+
+@pytest.mark.parametrize("size", [(420, 300), (333, 61), (90, 700)])
+def test_the_documented_lines_and_those_of_0_2_run_with_onnxruntime_alone(
+    exported, photos, tmp_path, monkeypatch, size
+):
     page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     shutil.copy(exported, "model.onnx")
-    noise = np.random.default_rng(0).integers(256, size=(300, 420, 3), dtype=np.uint8)
-    photo = cv2.resize(cv2.imread(photos / "0000.jpg"), (420, 300))
-    cv2.imwrite("photo.jpg", photo // 2 + noise // 2)
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
-    assert (names["mask"] == segment.load(exported)("photo.jpg").mask).mean() > 0.999
+    noise = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    cv2.imwrite("photo.jpg", cv2.resize(cv2.imread(photos / "0000.jpg"), size) // 2 + noise // 2)
+    expected = segment.load(exported)("photo.jpg").mask
+    for program, least in (re.search(r"```python\n(.*?)```", page, re.S)[1], 0.98), (OF_0_2, 0.999):
+        exec(program, names := {})  # an untrained network is upset by the last bit of a pixel
+        assert (names["mask"] == expected).mean() > least
+
+
+def test_an_export_of_0_2_still_opens(tmp_path):
+    model = to_onnx(Segmenter(passing_on()), CARD)
+    for node in model.graph.node:
+        node.input[:] = ["images" if name == "resized" else name for name in node.input]
+    model.graph.input[0].name = "images"
+    onnx.save(model, file := tmp_path / "old.onnx")
+    assert segment.load(file)(PHOTOS[0]).mask.shape == (32, 32)
+
+
+@pytest.mark.parametrize(
+    ("setup", "ids"),
+    [
+        (Preprocessing("scale", (48, 64), 1.3, 8), (0, 1, 2)),
+        (Preprocessing("stretch", (40, 24), 1, 8), (4, 300, 9)),
+        (Preprocessing("native", (64, 64), 1.5, 14), (0, 255, 7)),
+        (Preprocessing("native", (64, 64), 0.4), (0, 1, 2)),
+        (Preprocessing("scale", (32, 32), bands=Bands(5, (4, 1, 2), (9, 0, 50), (900,) * 3)), None),
+        (Preprocessing("scale", (32, 32), bands=Bands(1, (), (-200,), (800,))), None),
+        (Preprocessing("scale", (32, 32), bands=Bands(4, (2,))), None),
+    ],
+)
+def test_the_file_alone_does_what_predict_does(setup, ids, tmp_path):
+    card = replace(CARD, labels=Labels.of("rgb", ids), preprocessing=setup)
+    make_standalone(model := deepcopy(traced()), card, 0)
+    onnx.helper.set_model_props(model, {CARD_KEY: card.to_json()})
+    onnx.checker.check_model(model)
+    onnx.save(model, file := tmp_path / "model.onnx")
+    session, predictor = onnxruntime.InferenceSession(file), segment.load(file, tile=None)
+    for size in (301, 417), (20, 33), (3, 4000), (1, 1):
+        coarse = np.random.default_rng(0).random((5, 6, setup.bands.count), np.float32)
+        photo = np.atleast_3d(cv2.resize(coarse, size[::-1]))
+        photo = photo * 1000 if setup.bands.white else (photo * 255).astype(np.uint8)
+        logits, mask = session.run(None, {"images": np.stack([photo, photo])})
+        expected = predictor(photo)
+        np.testing.assert_allclose(logits[1], expected.logits, atol=0.04)
+        assert mask.shape == (2, *size) and np.mean(mask == expected.mask) > 0.98
+
+
+@cache
+def traced():
+    return to_onnx(Segmenter(passing_on()), CARD)
+
+
+def test_a_threshold_is_in_the_file_and_predict_heeds_it(checkpoint, photos, tmp_path):
+    assert "two classes" in refuse("export", f"checkpoint={checkpoint}", "threshold=0.3")
+    two, photo = tiny_checkpoint(tmp_path / "two.ckpt", classes=2), read_photo(photos / "0000.jpg")
+    plain = segment.load(two, precision="fp32")(photo)
+    threshold = round(float(np.quantile(plain.probabilities[..., 1], 0.9)), 4)
+    succeed("export", f"checkpoint={two}", f"threshold={threshold}", f"output={tmp_path}")
+    [mask] = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
+        ["mask"], {"images": photo[None]}
+    )
+    assert mask.mean() == pytest.approx(0.1, abs=0.01)
+    assert segment.load(tmp_path)(photo).mask.mean() == pytest.approx(0.1, abs=0.01)
+    assert np.mean(segment.load(tmp_path, threshold=0.5)(photo).mask == plain.mask) > 0.999
 
 
 @pytest.mark.parametrize("model", ["timm_fpn", "dinov2"])
@@ -87,7 +172,11 @@ class FixedShape(torch.nn.Module):
 
 def test_a_network_that_fixes_its_shape_exports_at_that_shape(tmp_path):
     path, segmenter = tmp_path / "fixed.onnx", Segmenter(FixedShape())
-    assert "one image at a time of 32x32" in write_verified(path, segmenter, CARD, PHOTOS)
+    assert "one image at a time" in write_verified(path, segmenter, CARD, PHOTOS)
+    make_standalone(model := onnx.load(path), CARD, 0)
+    onnx.save(model, path)
+    photo = np.zeros((1, 50, 70, 3), np.uint8)
+    assert onnxruntime.InferenceSession(path).run(["mask"], {"images": photo})[0].shape[2] == 70
     with pytest.raises(UserError, match="cannot run on images of 1x64x64"):
         segment.load(path, scales=[2])(PHOTOS[0])
 
@@ -124,6 +213,9 @@ def test_int8_prints_the_score_that_evaluate_finds(trained_run, shapes, tmp_path
     model = onnx.load(file := tmp_path / "model.onnx")
     assert any(tensor.data_type == onnx.TensorProto.INT8 for tensor in model.graph.initializer)
     assert_names_no_file(file, shapes.name, tempfile.gettempdir() + "/")
+    photo = read_photo(shapes / "images/0000.jpg")
+    [mask] = onnxruntime.InferenceSession(file).run(["mask"], {"images": photo[None]})
+    assert np.mean(mask == segment.load(file)(photo).mask) > 0.99
     keys = f"checkpoint={file}", f"output={tmp_path}"
     assert "data.root=" in refuse("evaluate", *keys)
     succeed("evaluate", *keys, f"data.root={shapes}")

@@ -1,0 +1,191 @@
+"""Putting into an ONNX file what `predict` does before and after the network.
+
+The steps are in ONNX's text syntax, where `to` is 1 for float32, 2 uint8, 7 int64 and 11 float64.
+"""
+
+import re
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper, parser
+
+from segment.core.card import ModelCard
+from segment.core.geometry import Preprocessing
+from segment.inference.onnx_backend import INPUT, MASK, NETWORK_INPUT, OUTPUT, OWN
+
+# `Bands.__call__`, on stored values.
+_SCALING = """
+    unknown = IsNaN(bands)
+    measured = Where(unknown, black, bands)
+    above = Sub(measured, black)
+    stretched = Mul(above, gain)
+    clipped = Clip(stretched, darkest, brightest)
+    pixels = Round(clipped)
+"""
+# `Preprocessing.network_size`. Older programs resize photos themselves, and those stay as they are.
+_SIZES = {
+    "fixed": "size = Identity(fixed_size)",
+    "native": """
+    wish = Mul(sides, zoom)
+    steps = Div(wish, multiple)
+    """,
+    "scale": """
+    area = ReduceProd(sides)
+    ratio = Div(network_area, area)
+    scale = Sqrt(ratio)
+    scaled = Mul(sides, scale)
+    capped = Min(scaled, longest)
+
+    lower = Sub(sides, half_step)
+    upper = Add(sides, half_step)
+    least = ReduceProd(lower)
+    most = ReduceProd(upper)
+    not_large = LessOrEqual(least, network_area)
+    not_small = LessOrEqual(network_area, most)
+    rests = Mod<fmod=1>(sides, multiple)
+    rest = ReduceMax(rests)
+    divides = Less(rest, one_step)
+    near = And(not_large, not_small)
+    is_resized = And(near, divides)
+
+    wish = Where(is_resized, sides, capped)
+    steps = Div(wish, multiple)
+    """,
+}
+_SNAP = """
+    whole_steps = Round(steps)
+    some_steps = Max(whole_steps, one_step)
+    snapped = Mul(some_steps, multiple)
+    size = Cast<to=7>(snapped)
+"""
+# `resize_photo`. OpenCV rounds halves up.
+_RESIZE = """
+    quotients = Div(photo_size, size)
+    quotient = ReduceMin<keepdims=0>(quotients)
+    is_large = Greater(quotient, one)
+    shrunk, last = Loop("", is_large, pixels, quotient) <body = halve (
+        int64 turn, bool going, float[?,?,?,?] large, int64 times
+    ) => (bool again, float[?,?,?,?] halved, int64 fewer) {
+        large_size = Shape<start=1, end=3>(large)
+        half_size = Div(large_size, two)
+        mixed = Resize<mode="linear", axes=[1,2]>(large, "", "", half_size)
+        raised = Add(mixed, half)
+        halved = Floor(raised)
+        fewer = Div(times, two)
+        again = Greater(fewer, one)
+    }>
+    fitted = Resize<mode="linear", axes=[1,2]>(shrunk, "", "", size)
+    lifted = Add(fitted, half)
+    resized = Cast<to=2>(lifted)
+"""
+# `upsampled_argmax`, class by class, so that memory does not grow with their number.
+_DECIDE = """
+    biased = Sub(logits, margins)
+    planes = Transpose<perm=[3,0,1,2]>(biased)
+    mask_shape = Shape<end=3>(images)
+    nothing = Expand(lowest, mask_shape)
+    blank = Expand(first_id, mask_shape)
+    top, mask = Loop(classes, "", nothing, blank) <body = contest (
+        int64 index, bool on, float[?,?,?] best, leader
+    ) => (bool go_on, float[?,?,?] better, winner) {
+        plane = Gather(planes, index)
+        picture = Unsqueeze(plane, first_axis)
+        enlarged = Resize<mode="linear", axes=[2,3]>(picture, "", "", photo_size)
+        logit = Squeeze(enlarged, first_axis)
+        wins = Greater(logit, best)
+        better = Max(logit, best)
+        id = Gather(ids, index)
+        winner = Where(wins, id, leader)
+        go_on = Identity(on)
+    }>
+"""
+
+
+def make_standalone(model: onnx.ModelProto, card: ModelCard, margin: float) -> str:
+    """Let the network in `model` take a photo and give its mask too. Says what it takes."""
+    setup, graph = card.preprocessing, model.graph
+    count, height, width, _ = (side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
+    kind = "fixed" if setup.resize == "stretch" or height or width else setup.resize
+    bands = setup.bands
+    # One range for three bands is for a model that also knows 8-bit photos, or is of 0.2.0.
+    is_deep = len(bands.white) == (len(bands.chosen) or bands.count)
+    picks = bands.chosen or bands.count != bands.channels
+    ids = np.array(card.labels.ids, np.uint8 if max(card.labels.ids) < 256 else np.int32)
+    pixel_type, batch = "float" if is_deep else "uint8", count or "N"
+    text = f"""
+    standalone ({pixel_type}[{batch},H,W,{bands.count}] {INPUT})
+        => ({ids.dtype}[{batch},H,W] {MASK}) {{
+        photo_size = Shape<start=1, end=3>({INPUT})
+        sides = Cast<to=11>(photo_size)
+        bands = {"Gather<axis=3>(images, chosen)" if picks else "Identity(images)"}
+        {_SCALING if is_deep else "pixels = Cast<to=1>(bands)"}
+        {_SIZES[kind]} {_SNAP * (kind != "fixed")} {_RESIZE} {_DECIDE}
+    }}"""
+    own = parser.parse_graph(text)
+    constants, used = _constants(setup, ids, margin), set(re.findall(r"\w+", text))
+    own.initializer.extend(
+        numpy_helper.from_array(value, name) for name, value in constants.items() if name in used
+    )
+    _set_apart(own, {INPUT, NETWORK_INPUT, OUTPUT, MASK})
+
+    cut = 1 + [node.output[0] for node in own.node].index(NETWORK_INPUT)
+    for place, node in enumerate(own.node[:cut]):
+        graph.node.insert(place, node)
+    graph.node.extend(own.node[cut:])
+    graph.initializer.extend(own.initializer)
+    graph.value_info.append(graph.input.pop())
+    graph.input.extend(own.input)
+    graph.output.extend(own.output)
+    values = "float32, as stored" if is_deep else "uint8"
+    return f"{INPUT} is {batch} x H x W x {bands.count} ({values}), and {MASK} is its class ids."
+
+
+def _constants(setup: Preprocessing, ids: np.ndarray, margin: float) -> dict[str, np.ndarray]:
+    bands, area = setup.bands, prod(setup.size) * setup.zoom**2
+    kinds: dict[Any, dict[str, Any]] = {
+        np.float32: {
+            "black": bands.black,
+            "gain": 255 / np.subtract(bands.white, bands.black),
+            "darkest": 0,
+            "brightest": 255,
+            "half": 0.5,
+            "lowest": -np.inf,
+            "margins": margin * (np.arange(len(ids)) == 1),
+        },
+        np.float64: {
+            "zoom": setup.zoom,
+            "multiple": setup.multiple,
+            "half_step": setup.multiple / 2,
+            "one_step": 1,
+            "network_area": area,
+            "longest": max(setup.network_size((1, 2**40))),  # of a strip
+        },
+        np.int64: {
+            "chosen": np.resize(bands.chosen or range(1, bands.count + 1), bands.channels) - 1,
+            "fixed_size": setup.network_size(setup.size),
+            "one": 1,
+            "two": 2,
+            "first_axis": [0],
+            "classes": len(ids),
+        },
+        ids.dtype: {"ids": ids, "first_id": ids[0]},
+    }
+    return {name: np.array(v, kind) for kind, own in kinds.items() for name, v in own.items()}
+
+
+def _set_apart(graph: onnx.GraphProto, shared: set[str]) -> None:
+    """Give its names a prefix, so that none is the network's and our back end can tell them."""
+
+    def apart(name: str) -> str:
+        return OWN + name if name and name not in shared else name
+
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        value.name = apart(value.name)
+    for node in graph.node:
+        node.name = OWN + node.output[0]
+        node.input[:], node.output[:] = map(apart, list(node.input)), map(apart, list(node.output))
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _set_apart(attribute.g, shared)
