@@ -23,8 +23,18 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, own: np.ndarray) -> Self:
-        _, numbers, stats, centres = cv2.connectedComponentsWithStats(own.view(np.uint8))
-        return cls(numbers, stats[1:, :4], stats[1:, 4], centres[1:] + 0.5)
+        """Measured by its runs along rows. OpenCV's own statistics visit every pixel, slowly."""
+        count, numbers = cv2.connectedComponents(own.view(np.uint8))
+        edges = np.flatnonzero(np.diff(own, prepend=False, append=False))
+        y, left = np.divmod(edges[::2], own.shape[1] + 1)
+        rows, lengths = numbers[y, left] - 1, edges[1::2] - edges[::2]
+        least, most = np.full((2, count - 1), max(own.shape)), np.zeros((2, count - 1), int)
+        for axis, (start, stop) in enumerate([(left, left + lengths), (y, y + 1)]):
+            np.minimum.at(least[axis], rows, start)
+            np.maximum.at(most[axis], rows, stop)
+        pixels = np.bincount(rows, lengths).astype(int)
+        centres = [np.bincount(rows, lengths * at) / pixels for at in (left + lengths / 2, y + 0.5)]
+        return cls(numbers, np.r_[least, most - least].T, pixels, np.transpose(centres))
 
     def window(self, row: int) -> tuple[slice, slice]:
         left, top, width, height = self.boxes[row].tolist()
