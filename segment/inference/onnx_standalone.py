@@ -46,7 +46,7 @@ _SIZES = {
     not_small = LessOrEqual(network_area, most)
     rests = Mod<fmod=1>(sides, multiple)
     rest = ReduceMax(rests)
-    divides = Less(rest, one_step)
+    divides = Less(rest, unit)
     near = And(not_large, not_small)
     is_resized = And(near, divides)
 
@@ -56,29 +56,65 @@ _SIZES = {
 }
 _SNAP = """
     whole_steps = Round(steps)
-    some_steps = Max(whole_steps, one_step)
+    some_steps = Max(whole_steps, unit)
     snapped = Mul(some_steps, multiple)
     size = Cast<to=7>(snapped)
 """
-# `resize_photo`. OpenCV rounds halves up.
-_RESIZE = """
-    quotients = Div(photo_size, size)
-    quotient = ReduceMin<keepdims=0>(quotients)
-    is_large = Greater(quotient, one)
-    shrunk, last = Loop("", is_large, pixels, quotient) <body = halve (
-        int64 turn, bool going, float[?,?,?,?] large, int64 times
-    ) => (bool again, float[?,?,?,?] halved, int64 fewer) {
-        large_size = Shape<start=1, end=3>(large)
-        half_size = Div(large_size, two)
-        mixed = Resize<mode="linear", axes=[1,2]>(large, "", "", half_size)
-        raised = Add(mixed, half)
-        halved = Floor(raised)
-        fewer = Div(times, two)
-        again = Greater(fewer, one)
-    }>
-    fitted = Resize<mode="linear", axes=[1,2]>(shrunk, "", "", size)
-    lifted = Add(fitted, half)
-    resized = Cast<to=2>(lifted)
+# Along the axis `$`: the two pixels that each new one lies between, times their weights.
+_NEIGHBOURS = """
+        old_$ = Gather(old_sides, axis_$)
+        new_$ = Gather(new_sides, axis_$)
+        centres_$ = Range(half, new_$, unit)
+        stride_$ = Div(old_$, new_$)
+        moved_$ = Mul(centres_$, stride_$)
+        place_$ = Sub(moved_$, half)
+        before_$ = Floor(place_$)
+        after_$ = Ceil(place_$)
+        end_$ = Sub(old_$, unit)
+        first_$ = Max(before_$, origin)
+        second_$ = Min(after_$, end_$)
+        first_index_$ = Cast<to=7>(first_$)
+        second_index_$ = Cast<to=7>(second_$)
+        first_pixel_$ = Gather<axis=$>(source_$, first_index_$)
+        second_pixel_$ = Gather<axis=$>(source_$, second_index_$)
+        past_$ = Sub(place_$, before_$)
+        share_$ = Cast<to=1>(past_$)
+        fine_$ = Mul(share_$, full_weight)
+        rounded_$ = Round(fine_$)
+        second_weight_$ = Unsqueeze(rounded_$, later_axes_$)
+        first_weight_$ = Sub(full_weight, second_weight_$)
+        first_part_$ = Mul(first_pixel_$, first_weight_$)
+        second_part_$ = Mul(second_pixel_$, second_weight_$)
+"""
+# `resize_photo`, in OpenCV's fixed-point arithmetic. ONNX's own Resize rounds a tenth of the
+# values the other way, which is enough to change 1% of a mask.
+_RESIZE = f"""
+    start = Greater(two, one)
+    fitted = Loop("", start, pixels) <body = shrink (
+        int64 turn, bool going, float[?,?,?,?] source_2
+    ) => (bool is_large, float[?,?,?,?] smaller) {{
+        old_size = Shape<start=1, end=3>(source_2)
+        quotients = Div(old_size, size)
+        quotient = ReduceMin<keepdims=0>(quotients)
+        is_large = Greater(quotient, one)
+        half_size = Div(old_size, two)
+        new_size = Where(is_large, half_size, size)
+        old_sides = Cast<to=11>(old_size)
+        new_sides = Cast<to=11>(new_size)
+        {_NEIGHBOURS.replace("$", "2")}
+        across = Add(first_part_2, second_part_2)
+        shifted = Mul(across, shift_4)
+        source_1 = Floor(shifted)
+        {_NEIGHBOURS.replace("$", "1")}
+        upper_shifted = Mul(first_part_1, shift_16)
+        lower_shifted = Mul(second_part_1, shift_16)
+        upper_part = Floor(upper_shifted)
+        lower_part = Floor(lower_shifted)
+        quarters = Sum(upper_part, lower_part, two_quarters)
+        levels = Mul(quarters, shift_2)
+        smaller = Floor(levels)
+    }}>
+    resized = Cast<to=2>(fitted)
 """
 # `upsampled_argmax`, class by class, so that memory does not grow with their number.
 _DECIDE = """
@@ -150,7 +186,9 @@ def _constants(setup: Preprocessing, ids: np.ndarray, margin: float) -> dict[str
             "gain": 255 / np.subtract(bands.white, bands.black),
             "darkest": 0,
             "brightest": 255,
-            "half": 0.5,
+            "full_weight": 2048,
+            "two_quarters": 2,
+            **{f"shift_{bits}": 0.5**bits for bits in (2, 4, 16)},
             "lowest": -np.inf,
             "margins": margin * (np.arange(len(ids)) == 1),
         },
@@ -158,13 +196,19 @@ def _constants(setup: Preprocessing, ids: np.ndarray, margin: float) -> dict[str
             "zoom": setup.zoom,
             "multiple": setup.multiple,
             "half_step": setup.multiple / 2,
-            "one_step": 1,
+            "origin": 0,
+            "half": 0.5,
+            "unit": 1,
             "network_area": area,
             "longest": max(setup.network_size((1, 2**40))),  # of a strip
         },
         np.int64: {
             "chosen": np.resize(bands.chosen or range(1, bands.count + 1), bands.channels) - 1,
             "fixed_size": setup.network_size(setup.size),
+            "axis_1": 0,
+            "axis_2": 1,
+            "later_axes_1": [1, 2],
+            "later_axes_2": [1],
             "one": 1,
             "two": 2,
             "first_axis": [0],

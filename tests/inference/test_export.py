@@ -96,9 +96,9 @@ def test_the_documented_lines_and_those_of_0_2_run_with_onnxruntime_alone(
     noise = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
     cv2.imwrite("photo.jpg", cv2.resize(cv2.imread(photos / "0000.jpg"), size) // 2 + noise // 2)
     expected = segment.load(exported)("photo.jpg").mask
-    for program, least in (re.search(r"```python\n(.*?)```", page, re.S)[1], 0.98), (OF_0_2, 0.999):
-        exec(program, names := {})  # an untrained network is upset by the last bit of a pixel
-        assert (names["mask"] == expected).mean() > least
+    for program in re.search(r"```python\n(.*?)```", page, re.S)[1], OF_0_2:
+        exec(program, names := {})
+        assert (names["mask"] == expected).mean() > 0.995
 
 
 def test_an_export_of_0_2_still_opens(tmp_path):
@@ -136,7 +136,7 @@ def test_the_file_alone_does_what_predict_does(setup, ids, tmp_path):
         logits, mask = session.run(None, {"images": np.stack([photo, photo])})
         expected = predictor(photo)
         np.testing.assert_allclose(logits[1], expected.logits, atol=0.04)
-        assert mask.shape == (2, *size) and np.mean(mask == expected.mask) > 0.98
+        assert mask.shape == (2, *size) and np.mean(mask == expected.mask) > 0.995
 
 
 @cache
