@@ -34,7 +34,7 @@ class Preprocessing:
     bands: Bands = field(default_factory=Bands)
     photo: Size | None = field(default=None, compare=False)
     texture: tuple[float, ...] = field(default=(), compare=False)
-    """The training photos' usual size and `texture`, by which a mosaic of such is known."""
+    """The largest training photo's size and the usual `texture`, which tell a mosaic."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

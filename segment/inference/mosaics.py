@@ -13,6 +13,8 @@ from segment.core.geometry import Preprocessing, texture
 
 _LEAST_PHOTOS = 3
 """An image of fewer training photos' area is taken for one photo."""
+_CLEARLY = 0.6
+"""Photos in more pixels are the commoner case, so they get the benefit of the doubt."""
 _PROBES = 4
 
 
@@ -29,4 +31,4 @@ def is_mosaic(image: Any, preprocessing: Preprocessing) -> bool:
     tiles = [texture(image[y : y + size[0], x : x + size[1]], size) for y in tops for x in lefts]
     views = np.array([np.mean(tiles, axis=0), texture(image, size)])
     of_tiles, of_whole = np.linalg.norm(views - preprocessing.texture, axis=1)
-    return bool(of_tiles < of_whole)
+    return bool(of_tiles < _CLEARLY * of_whole)

@@ -246,3 +246,14 @@ def test_a_network_that_fails_on_an_image_names_the_cause(checkpoint):
     predictor.backend.segmenter.network = torch.nn.MaxPool2d(20)
     with pytest.raises(UserError, match=r"cannot run on images of 1x8x.*too small"):
         predictor(noise(1, 900))
+
+
+def test_a_mosaic_is_tiled_and_an_enlarged_photo_is_not(trained_run, shapes):
+    trained, photos = segment.load(trained_run), sorted((shapes / "images").iterdir())[:16]
+    photos = [np.asarray(Image.open(file)) for file in photos]
+    mosaic = np.vstack([np.hstack(photos[row : row + 4]) for row in range(0, 16, 4)])
+    enlarged = np.asarray(Image.fromarray(photos[0]).resize((224, 192)))
+    tiled, whole = segment.load(trained_run, tile=[48, 56]), segment.load(trained_run, tile=None)
+    assert not np.array_equal(tiled(mosaic).mask, whole(mosaic).mask)
+    assert np.array_equal(trained(mosaic).mask, tiled(mosaic).mask)
+    assert np.array_equal(trained(enlarged).mask, whole(enlarged).mask)

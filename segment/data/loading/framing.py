@@ -43,11 +43,11 @@ def resolved_resize(dataset: Dataset, resize: str) -> str:
 
 
 def with_photos(plain: Preprocessing, dataset: Dataset) -> Preprocessing:
-    """With what tells a mosaic from one photo: the size of the larger photos, and their texture."""
+    """With what tells a mosaic from one photo: the largest photo's size, and the usual texture."""
     if plain.resize == "native":
         return plain
-    items = sorted(dataset.splits["train"], key=Item.area)
-    photo = items[len(items) * 3 // 4].size
+    items = dataset.splits["train"]
+    photo = max(dataset.in_use(), key=Item.area).size
 
     def measure(item: Item) -> list[float]:
         small = with_longer_side(item.size, min(max(item.size), 1024))
