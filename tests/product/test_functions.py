@@ -1,5 +1,7 @@
 """Each command as a Python function."""
 
+import re
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ from segment.augment import augment
 from segment.check import check
 from segment.compare import compare
 from segment.core.errors import UserError
+from segment.core.installation import DOCS
 from segment.evaluate import evaluate
 from segment.predict import predict
 from segment.split import split
@@ -63,3 +66,11 @@ segment.load(run)({str(shapes / "images/0000.jpg")!r})
 assert state() == before and Image.MAX_IMAGE_PIXELS, (state(), before)
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
+
+
+def test_the_librarys_page_runs_as_it_stands(shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(shapes, "my_data")
+    for code in re.findall(r"```python\n(.*?)```", (DOCS / "library.md").read_text("utf-8"), re.S):
+        exec(code, {})
+    assert len(list(tmp_path.glob("results/masks/*.png"))) == 20
