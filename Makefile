@@ -32,7 +32,7 @@ setup: .venv/installed ## Install into .venv, with every extra
 	touch $@
 
 demo: setup ## Train on generated shapes, evaluate and predict
-	$(BIN)/python -m segment.train minutes=1 output=$(DEMO)/train
+	$(BIN)/python -m segment.train model=mobilenet_segnet minutes=1 output=$(DEMO)/train
 	$(BIN)/python -m segment.evaluate checkpoint=$(DEMO)/train output=$(DEMO)/evaluate
 	$(BIN)/python -c "from segment.data.shapes import write_shapes; from pathlib import Path; write_shapes(Path('$(DEMO)/new'), images=8, seed=1)"
 	$(BIN)/python -m segment.predict checkpoint=$(DEMO)/train input=$(DEMO)/new/images output=$(DEMO)/predict

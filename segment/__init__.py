@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # quoted below, or `inspect.signature` would look for them
     from segment.training.checkpoints import SaveOnSignal
     from segment.training.feature_cache import FeatureCache
     from segment.training.module import SegmentationModule
+    from segment.training.self_training import SelfTraining
     from segment.training.time_budget import TimeBudget
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "SaveOnSignal",
     "SegmentationDataModule",
     "SegmentationModule",
+    "SelfTraining",
     "TimeBudget",
     "fit",
     "load",
@@ -34,6 +36,7 @@ _HOMES = {
     "SaveOnSignal": "training.checkpoints",
     "SegmentationDataModule": "data.loading.datamodule",
     "SegmentationModule": "training.module",
+    "SelfTraining": "training.self_training",
     "TimeBudget": "training.time_budget",
 }
 
@@ -60,11 +63,10 @@ def fit(*overrides: str, config_dir: str | Path | None = None) -> Path:
     return result.folder
 
 
-def load(path: str | Path, **options: Any) -> "Predictor":  # noqa: UP037
-    """Give a predictor for a `.ckpt`, an `.onnx` of ours or a run folder.
+def load(path: Any, **options: Any) -> "Predictor":  # noqa: UP037
+    """Give a predictor for a `.ckpt`, an `.onnx` of ours, a run folder, or a list of those.
 
-    The options are `device`, `precision`, `batch_size`, `threshold`, `trust`, `flip`, `scales`,
-    `tile` and `overlap`. `python -m segment.predict --help` explains them.
+    The options are the fields of `segment.inference.options.Options`, such as `threshold`.
     """
     from segment.inference.predictor import load_predictor
 

@@ -14,10 +14,10 @@ type Option = str | Mapping[str, Any]
 # fmt: off
 @checked
 def train(
-    data: Annotated[Place | Mapping[str, Any] | None, Key(
+    data: Annotated[Place | list[Place] | Mapping[str, Any] | None, Key(
         "the data's folder, or the data.* keys", option="shapes")] = None,
     *,
-    model: Annotated[Option | None, Key("the network", option="mobilenet_segnet")] = None,
+    model: Annotated[Option | None, Key("the network", option="auto")] = None,
     optimizer: Annotated[Option | None, Key("the optimizer", option="adamw")] = None,
     scheduler: Annotated[Option | None, Key("the rate's schedule", option="poly")] = None,
     loss: Annotated[Option | None, Key("the loss", option="ce_dice")] = None,
@@ -27,11 +27,13 @@ def train(
     epochs: Annotated[int | None, Key(
         "the length: this or minutes. With neither, model.recipe.minutes", least=1)] = None,
     minutes: Annotated[float | None, Key(
-        "of training; start-up and the final scores come on top", least=0.001)] = None,
+        "the length in time; start-up and the final scores come on top", least=0.001)] = None,
     seed: Annotated[int, Key(
         "of the weights, the order and the augmentation, but not of the split", least=0)] = 0,
     init_from: Annotated[Place | None, Key(
         "a checkpoint or run folder to start from, also with other classes")] = None,
+    teacher: Annotated[Place | None, Key(
+        "a stronger run, whose predictions on data.unlabelled are learnt too")] = None,
     resume: Annotated[Place | None, Key("a run folder to continue")] = None,
     trust: Trust = False,
     monitor: Annotated[str, Key(

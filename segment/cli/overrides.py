@@ -17,7 +17,11 @@ from segment.core.errors import UserError
 
 PATH_KEYS = frozenset(
     {"checkpoint", "init_from", "input", "output", "resume", "runs", "split", "model.weights"}
-    | {f"data.{key}" for key in ("root", "images", "masks", "train_split", "val_split")}
+    | {
+        f"data.{key}"
+        for key in ("root", "images", "masks", "train_split", "val_split", "unlabelled")
+    }
+    | {"teacher"}
 )
 _HYDRA_SYNTAX = r"""null|'.*'|".*"|.*\$\{.*|choice\(.*\)"""
 REQUIRED_GROUPS = ("model", "data", "optimizer", "scheduler", "loss", "augment", "precision")
@@ -33,6 +37,8 @@ def quote(override: str, *, sweep: bool = False) -> str:
     if not has_value:  # as in ~key
         return override
     if key_of(override) in PATH_KEYS and not re.fullmatch(_HYDRA_SYNTAX, value):
+        if re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
+            return f"{key}={literal([path.strip(' \'"') for path in value[1:-1].split(',')])}"
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
         return f"{key}={','.join(p if p == 'null' else literal(p) for p in paths)}"

@@ -10,7 +10,10 @@ from hydra.core.config_store import ConfigStore
 from segment.core.keys import defaults_of, keys_of
 from segment.data.settings import AugmentSettings, Loading, Settings, data_defaults
 
-COMMANDS = ("check", "train", "evaluate", "predict", "export", "compare", "split", "augment")
+COMMANDS = (
+    *("check", "train", "evaluate", "predict", "export"),
+    *("suggest", "compare", "split", "augment"),
+)
 GROUP_KEYS: dict[str, list[Any]] = {"data": [Settings, Loading], "augment": [AugmentSettings]}
 
 

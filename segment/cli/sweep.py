@@ -111,6 +111,6 @@ def _check(typed: list[str]) -> None:
 
 def _starts_from(config: dict[str, Any]) -> list[tuple[int, int]]:
     """A trial that starts from other weights is another trial."""
-    starts = filter(None, (config["init_from"], config["model"]["weights"]))
+    starts = filter(None, (config["init_from"], config["teacher"], config["model"]["weights"]))
     files = [find_model(s) for s in starts if Path(s).is_file() or has_checkpoint(Path(s))]
     return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -61,10 +61,21 @@ def new_config(invocation: Invocation) -> dict[str, Any]:
         source, _, name = str(model["weights"]).partition("/")
         model["encoder"] = name if source == "timm" else model["encoder"]
     # The run may be resumed from another working directory.
-    for holder, key in ((config, "init_from"), (model, "weights"), (config["data"], "root")):
-        if holder.get(key) and (path := Path(holder[key]).expanduser()).exists():
-            holder[key] = str(path.absolute())
+    for holder, key in (
+        (config, "init_from"),
+        (config, "teacher"),
+        (model, "weights"),
+        (config["data"], "root"),
+    ):
+        holder[key] = _absolute(holder.get(key))
     return config
+
+
+def _absolute(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_absolute, value))
+    exists = isinstance(value, str) and (path := Path(value).expanduser()).exists()
+    return str(path.absolute()) if exists else value
 
 
 def resumed_config(invocation: Invocation) -> dict[str, Any]:
@@ -76,7 +87,9 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    config = merged(_later_keys(), config) | {k: config[k] for k in config.keys() & {"logger"}}
+    config = merged(_later_keys(), config) | {
+        k: config[k] for k in config.keys() & {"logger", "model"}
+    }
     outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,
@@ -103,7 +116,7 @@ def identity(config: dict[str, Any]) -> dict[str, Any]:
 
     def without(own: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
         return {
-            key: without(value, later[key]) if key in ("data", "augment") else value
+            key: without(value, later[key]) if key in ("data", "augment", "model") else value
             for key, value in own.items()
             if key not in later or value != later[key]
         }
@@ -117,9 +130,17 @@ def _later_keys() -> dict[str, Any]:
     return {
         "monitor_mode": "auto",
         "callbacks": None,
+        "teacher": None,
         "logger": preset("logger", "tensorboard"),
         "augment": {"transforms": []},
-        "data": {"sparse": False, "field": None, "bands": None, "black": "auto"},
+        "model": {"fine": 0},
+        "data": {
+            "sparse": False,
+            "field": None,
+            "bands": None,
+            "black": "auto",
+            "unlabelled": None,
+        },
     }
 
 
@@ -135,7 +156,8 @@ def check(config: Mapping[str, Any]) -> None:
     require_number("model.recipe.loss_stride", config["model"]["recipe"]["loss_stride"], 1)
     require_number("features.disk_gb", config["features"]["disk_gb"], 0)
     for key in config["optimizer"].keys() & {"lr", "backbone_lr_scale", "weight_decay"}:
-        require_number(f"optimizer.{key}", config["optimizer"][key], 0)
+        if config["optimizer"][key] != "chosen":  # by model=auto
+            require_number(f"optimizer.{key}", config["optimizer"][key], 0)
     logger = trainer.get("logger", config["logger"])
     require(
         not logger or (isinstance(logger, dict) and "_target_" in logger),

@@ -14,7 +14,7 @@ from segment.core.bands import Bands
 from segment.core.errors import UserError, choices, require
 from segment.core.files import write_text
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
-from segment.core.images import upright
+from segment.core.images import open_image, upright
 from segment.core.labels import VOID, Labels
 from segment.data.audit.copies import fingerprints, stacked
 from segment.data.audit.survey import Facts, load_mask, load_photo
@@ -31,6 +31,7 @@ from segment.data.threads import map_for
 
 LEFT_OUT = "left_out"
 """The split of the training photos that would give away one for validation or testing."""
+UNLABELLED = "unlabelled"
 MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
 
@@ -64,6 +65,8 @@ class Entry(Item):
     facts: Facts = field(compare=False, repr=False)
     classes: bytes = field(compare=False, repr=False)
     """The class index, or VOID, of each of the mask's shades."""
+    filling: Path | None = field(default=None, compare=False, repr=False)
+    """A teacher's class indices, for where the mask is void."""
 
     def pixels(self) -> np.ndarray:
         """How many pixels hold each of the 256 values of a mask."""
@@ -141,7 +144,11 @@ class Dataset:
         step = item.size[0] // height
         _require_unchanged(entry, (step * height, step * width) == item.size)
         image = resize_photo(self.bands(raster, entry.pair.photo), size)
-        return Sample(image, self._mask(entry, size, raster.nodata))
+        mask = self._mask(entry, size, raster.nodata)
+        if entry.filling:
+            with open_image(entry.filling) as filling:
+                mask = np.where(mask == VOID, resize_mask(np.asarray(filling), size), mask)
+        return Sample(image, mask)
 
     def read_mask(self, item: Item, size: Size) -> np.ndarray:
         entry = self.entries[item.name]
@@ -195,7 +202,8 @@ class Dataset:
         """What a model card keeps, to find this data again and to tell what has changed."""
         train, val, left_out = (traces(self.sides.get(s, [])) for s in ("train", "val", LEFT_OUT))
         encoding = self.decoder.encoding
-        return Record(self.config, encoding, train, val, self.ancestors, left_out).to_json()
+        seen = tuple(dict.fromkeys(self.ancestors + traces(self.sides.get(UNLABELLED, []))))
+        return Record(self.config, encoding, train, val, seen, left_out).to_json()
 
     def _listed(self, source: str, valid: list[str]) -> list[Item]:
         file = find_list(source, self.settings.root)

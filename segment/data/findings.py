@@ -1,5 +1,6 @@
 """What an audit has to say: everything at once, not the first fault alone."""
 
+import logging
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -50,6 +51,10 @@ class Findings:
             yield
         except UserError as error:
             self.errors.append(error.finding if isinstance(error, Refusal) else Finding(str(error)))
+
+    def log_warnings(self) -> None:
+        for warning in self.warnings:
+            logging.getLogger(__name__).warning("Warning: %s", warning.text(limit=5))
 
     def raise_errors(self) -> None:
         if self.errors:

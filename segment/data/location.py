@@ -22,13 +22,33 @@ def locate(config: Mapping[str, Any]) -> dict[str, Any]:
 
     So it holds from any working directory, and after a move only the root has to change.
     """
+    if isinstance(roots := config.get("root"), list):
+        require(roots, "data.root=[] names no folder.")
+        sets = [locate({**config, "root": root}) for root in roots]
+        return sets[0] | {"root": [one["root"] for one in sets]}
     located = {key: value for key, value in config.items() if key != "download"}
     given_root = _root(config)
     root = _voc_folder(given_root)
-    for key in ("images", "masks", "train_split", "val_split"):
+    for key in ("images", "masks", "unlabelled", "train_split", "val_split"):
         if located.get(key) is not None:
             located[key] = _from_root(str(located[key]), root, is_list=key.endswith("split"))
     return located | {"root": str(root)}
+
+
+def each_set(config: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The config of each root. Lists are the first set's, and so are folders that others lack."""
+    first, *others = config["root"] if isinstance(config["root"], list) else [config["root"]]
+    sets = [{**config, "root": first}]
+    for root in others:
+        lacking = [key for key in ("images", "masks") if not _is_inside(config.get(key), root)]
+        anew = {"val_split": "auto"} if config.get("val_split") == "auto" else {}
+        unset = dict.fromkeys([*lacking, "train_split", "val_split"])
+        sets.append({**config, "root": root} | unset | anew)
+    return sets
+
+
+def _is_inside(name: str | None, root: str) -> bool:
+    return bool(name and not Path(name).is_absolute() and Path(root, name).exists())
 
 
 def _root(config: Mapping[str, Any]) -> Path:

@@ -15,7 +15,8 @@ from segment.data.audit.history import changes_since, in_labels
 from segment.data.audit.review import review
 from segment.data.dataset import LEFT_OUT, Dataset, Decoder, Entry, traces
 from segment.data.findings import Findings
-from segment.data.location import locate
+from segment.data.joining import Decoded, joined
+from segment.data.location import each_set, locate
 from segment.data.record import Record, Trace
 from segment.data.settings import Settings
 from segment.data.splits.groups import Groups
@@ -23,6 +24,7 @@ from segment.data.splits.splitting import split_items
 
 log = logging.getLogger(__name__)
 
+type Earlier = ModelCard | Sequence[ModelCard] | None
 type Splits = dict[str, list[Entry]]
 
 _SPLIT_KEYS = ("train_split", "val_split", "val_ratio", "split_seed", "folds", "fold", "group")
@@ -53,42 +55,51 @@ class Audit:
             log.info("Mask encoding: %s", self.dataset.decoder.encoding)
             if bands != Bands():
                 log.info("Bands: %s", bands)
-        for warning in self.findings.warnings:
-            log.warning("Warning: %s", warning.text(limit=5))
+        self.findings.log_warnings()
 
 
-def open_dataset(settings: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Dataset:
-    """Data to train on. Nothing that `earlier` or its ancestors trained on is validated on."""
+def open_dataset(settings: Mapping[str, Any], *, earlier: Earlier = None) -> Dataset:
+    """Data to train on. Nothing that an `earlier` model has learnt from is validated on."""
     return audit(settings, earlier=earlier).accept()
 
 
-def audit(config: Mapping[str, Any], *, earlier: ModelCard | None = None) -> Audit:
+def audit(config: Mapping[str, Any], *, earlier: Earlier = None) -> Audit:
     config = locate(config)
-    settings, findings = Settings.of(config), Findings()
-    past = Record.from_json(earlier.data) if earlier else Record()
-    ancestors = tuple(dict.fromkeys(past.ancestors + past.train))
+    sets, findings = list(map(Settings.of, each_set(config))), Findings()
+    settings, cards = sets[0], [earlier] if isinstance(earlier, ModelCard) else earlier or []
+    pasts = [Record.from_json(card.data) for card in cards]
+    ancestors = tuple(dict.fromkeys(t for past in pasts for t in past.ancestors + past.train))
     dataset = None
     with findings.collecting():
-        contents = Contents.read(settings, findings)
-        encoding = contents.choose_encoding()
-        decoder = Decoder(encoding, contents.map_classes(encoding))
-        entries = contents.entries(decoder)
+        contents, decoder, entries = joined([_decoded(Contents.read(s, findings)) for s in sets])
         groups = Groups(entries.values(), settings)
         if settings.group and entries and not groups.finds_pattern():
             example = next(iter(entries.values())).pair.photo
             findings.error(f"data.group={settings.group} is found in no path, such as {example}.")
-        trained = groups.copies_of(ancestors)
+        trained = groups.copies_of(ancestors) | _predicted(entries.values(), findings)
         splits = _planned(contents, entries, trained)
         if contents.plan.val is None and (len(splits["train"]) > 1 or not findings.errors):
-            validated = groups.copies_of(past.val)
+            validated = groups.copies_of([trace for past in pasts for trace in past.val])
             splits |= _automatic(splits["train"], groups, settings, trained, validated)
         splits = _leaving_out(splits, _giveaways(splits, groups, findings))
-        bands, sparse = contents.bands(splits["train"]), contents.listing.sparse or settings.sparse
+        bands, sparse = contents.bands(splits["train"]), contents.is_sparse
         dataset = Dataset(splits, bands, entries, decoder, settings, config, ancestors, sparse)
         if not findings.errors:
             _require_trainable(dataset)
         review(dataset, findings)
     return Audit(settings, findings, dataset)
+
+
+def _decoded(contents: Contents) -> Decoded:
+    encoding = contents.choose_encoding()
+    decoder = Decoder(encoding, contents.map_classes(encoding))
+    return Decoded(contents, decoder, contents.entries(decoder))
+
+
+def _predicted(entries: Iterable[Entry], findings: Findings) -> set[str]:
+    names = [entry.name for entry in entries if entry.facts.predicted]
+    findings.warn("These labels are predictions that nobody changed, so they only train.", names)
+    return set(names)
 
 
 def reopen_dataset(
@@ -100,7 +111,7 @@ def reopen_dataset(
     if all(settings.get(key) == past.settings.get(key) for key in _SOURCE_KEYS):
         settings = {**settings, "root": settings.get("root") or past.settings.get("root")}
     config = locate(settings)
-    current, findings = Settings.of(config), Findings()
+    current, findings = Settings.of(each_set(config)[0]), Findings()
     dataset, changes = None, list[str]()
     with findings.collecting():
         dataset, changes = _reopen(card, past, config, findings)
@@ -126,7 +137,7 @@ def _reopen(
             json.dumps(config.get(key)) == json.dumps(past.settings.get(key)) for key in keys
         )
 
-    settings = Settings.of(config)
+    settings, *others = map(Settings.of, each_set(config))
     same_split = unchanged(_SPLIT_KEYS) and bool(past.val)
     contents = Contents.read(_without_lost_lists(settings) if same_split else settings, findings)
     known = {trace.mask for trace in past.train + past.val}
@@ -143,12 +154,17 @@ def _reopen(
         {number for number in present if number is not None},
         same_masks=same_masks and encoding == past.encoding and encoding.kind != "colours",
     )
+    changes = [] if others else changes  # the other sets have classes of their own
     if past.encoding and encoding != past.encoding:
         changes.append(f"The masks are now read as {encoding}, and were as {past.encoding}.")
     decoder = Decoder(encoding, classes)
-    entries = contents.entries(decoder)
+    parts = [_decoded(Contents.read(other, findings)) for other in others]
+    contents, decoder, entries = joined(
+        [Decoded(contents, decoder, contents.entries(decoder)), *parts], card.labels
+    )
     groups = Groups(entries.values(), settings)
     inherited = groups.copies_of(past.ancestors) - _named(entries.values(), past.val)
+    inherited |= _predicted(entries.values(), findings)
     splits = _planned(contents, entries, inherited)
     if contents.plan.val is None and (same_split or not past.train):
         splits |= _as_recorded(splits["train"], groups, past)
@@ -160,7 +176,7 @@ def _reopen(
     changes += changes_since(past, splits["train"], splits["val"])
     training = {item.photo_digest for item in splits["train"]}
     ancestors = past.ancestors + tuple(t for t in past.train if t.photo not in training)
-    bands, sparse = card.preprocessing.bands, contents.listing.sparse or settings.sparse
+    bands, sparse = card.preprocessing.bands, contents.is_sparse
     contents.require_bands(bands)
     ends = {key: getattr(settings, key) for key in ("black", "white")}
     if any(end not in ("auto", past.settings.get(key)) for key, end in ends.items()):
@@ -183,8 +199,8 @@ def _planned(contents: Contents, entries: dict[str, Entry], trained: Collection[
         for split, names in {"train": plan.train, "val": plan.val or [], **plan.others}.items()
     }
     contents.findings.warn(
-        "An earlier model (init_from) trained on these photos or on copies of them, so they are "
-        "dropped from validation.",
+        "An earlier model (init_from or teacher) trained on these photos or on copies of them, or "
+        "a model labelled them, so they are dropped from validation.",
         (item.name for item in splits["val"] if item.name in trained),
     )
     return splits | {"val": [item for item in splits["val"] if item.name not in trained]}
@@ -263,6 +279,8 @@ def _require_trainable(dataset: Dataset) -> None:
         dataset.splits["val"],
         "No pair is left to validate on. Add photos that the model of init_from has not trained on."
         if dataset.ancestors
+        else "No pair is left to validate on. Correct some of the predictions by hand."
+        if any(entry.facts.predicted for entry in dataset.entries.values())
         else "No pair is left to validate on. Check data.val_split, or give data.val_split=auto.",
     )
     shown = {index for item in dataset.entries.values() for index in item.classes} - {VOID}

@@ -23,6 +23,7 @@ class Record:
     train: tuple[Trace, ...] = ()
     val: tuple[Trace, ...] = ()
     ancestors: tuple[Trace, ...] = ()
+    """What else the model has learnt from: through earlier models, or without labels."""
     left_out: tuple[Trace, ...] = ()
 
     def to_json(self) -> dict[str, Any]:

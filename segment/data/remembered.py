@@ -13,7 +13,7 @@ from segment.core.errors import UserError
 from segment.core.files import cache_folder, digest
 from segment.core.progress import progress
 
-_VERSION = 4
+_VERSION = 5
 """Raise this when a remembered function's results change."""
 _CHUNK = 64
 

@@ -15,7 +15,8 @@ from segment.core.presets import preset
 type Names = list[str] | dict[int, str]
 """Class names: of the ids in order, or by id."""
 type Data = Annotated[
-    Place | Mapping[str, Any], Key("the data's folder, or the data.* keys", option="folder")
+    Place | Sequence[Place] | Mapping[str, Any],
+    Key("the data's folder, or the data.* keys", option="folder"),
 ]
 type DataChanges = Annotated[
     Place | Mapping[str, Any] | None,
@@ -31,13 +32,14 @@ type Augment = Annotated[
 class Settings:
     """What the data is, and how it is split."""
 
-    root: Annotated[Path, Key("the data's folder")]
+    root: Annotated[Path, Key("the data's folder, or a list of sets to join by class name")]
     images: Annotated[str | None, Key(
         "the photos' folder, if it has no usual name; may be relative to root")] = None
     masks: Annotated[str | None, Key(
         "the masks' or annotations' folder, or one file of them; may be relative to root")] = None
     layout: Annotated[dict[str, Any] | None, Key(
         "{_target_: ...} of a function that lists a layout of your own")] = None
+    unlabelled: Annotated[str | None, Key("a folder of further photos, with no labels")] = None
     negatives: Annotated[bool, Key(
         "photos with no annotation show only background, and are used")] = False
     sparse: Annotated[bool, Key(
@@ -184,6 +186,7 @@ _FORMS: dict[str, tuple[Any, str]] = {
     "root": (Path, "path/to/data"),
     "images": (str, "photos"),
     "masks": (str, "labels"),
+    "unlabelled": (str, "more_photos"),
     "layout": (lambda spec: {**spec, "_target_": spec["_target_"]}, "{_target_:module.function}"),
     "classes": (_names, "[background,cat,dog]"),
     "colours": (lambda table: list(map(parse_colour, table)), "[[0,0,0],[255,0,0]]"),

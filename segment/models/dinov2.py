@@ -65,9 +65,12 @@ class Dinov2(nn.Module):
     def decode(self, features: Tensor, images: Tensor) -> Tensor:
         if self.frozen <= self.taps[-1]:
             features = self._run_unfrozen(features)
-        patches = features[:, self.backbone.num_prefix_tokens :]
-        grid = patches.reshape(images.shape[0], *self._grid(images), -1).permute(0, 3, 1, 2)
-        return self.head(grid, images)
+        return self.head(self.patches(features, images.shape[2:]).permute(0, 3, 1, 2), images)
+
+    def patches(self, features: Tensor, size: Sequence[int]) -> Tensor:
+        """The features of images of `size`, as N x rows x columns x channels."""
+        grid = size[0] // self.multiple, size[1] // self.multiple
+        return features[:, self.backbone.num_prefix_tokens :].reshape(features.shape[0], *grid, -1)
 
     def named_weights(self) -> dict[str, str]:
         return own_weights(self.backbone)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segment.core.errors import UserError
@@ -14,7 +15,7 @@ FREE_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
 
 
 class TimmFPN(nn.Module):
-    def __init__(self, num_classes: int, encoder: str, width: int = 64) -> None:
+    def __init__(self, num_classes: int, encoder: str, width: int = 64, fine: int = 0) -> None:
         super().__init__()
         self.backbone = _feature_pyramid(encoder)
         self.mean, self.std = (self.backbone.pretrained_cfg[key] for key in ("mean", "std"))
@@ -24,6 +25,7 @@ class TimmFPN(nn.Module):
         self.laterals = nn.ModuleList(conv_norm_relu(c, width, kernel=1) for c in channels[::-1])
         self.merges = nn.ModuleList(conv_norm_relu(width, width) for _ in channels[1:])
         self.classifier = nn.Conv2d(width, num_classes, 1)
+        self.fine = FineDetail(width, fine, num_classes) if fine else None
 
     def forward(self, images: Tensor) -> Tensor:
         levels = self.backbone(images)[::-1][:LEVELS]
@@ -32,10 +34,30 @@ class TimmFPN(nn.Module):
         merged, *finer = (side(level) for side, level in zip(self.laterals, levels, strict=True))
         for merge, level in zip(self.merges, finer, strict=True):
             merged = merge(level + resize(merged, level.shape[2:]))
-        return self.classifier(merged)
+        logits = self.classifier(merged)
+        return self.fine(logits, merged, images) if self.fine else logits
 
     def named_weights(self) -> dict[str, str]:
         return own_weights(self.backbone)
+
+
+class FineDetail(nn.Module):
+    """Corrects coarse logits at the image's own resolution, guided by coarse features.
+
+    It works on 2x2 cells of pixels, which costs a quarter of working on each.
+    """
+
+    def __init__(self, guides: int, width: int, classes: int) -> None:
+        super().__init__()
+        self.pixels = nn.Sequential(conv_norm_relu(12, width), conv_norm_relu(width, width))
+        self.guide = nn.Conv2d(guides, width, 1)
+        self.merge = nn.Sequential(conv_norm_relu(width, width), conv_norm_relu(width, width))
+        self.classifier = nn.Conv2d(width, 4 * classes, 1)
+
+    def forward(self, logits: Tensor, guide: Tensor, images: Tensor) -> Tensor:
+        cells = self.pixels(F.pixel_unshuffle(images, 2))
+        cells = self.merge(cells + resize(self.guide(guide), cells.shape[2:]))
+        return resize(logits, images.shape[2:]) + F.pixel_shuffle(self.classifier(cells), 2)
 
 
 def _feature_pyramid(name: str) -> Any:

@@ -31,7 +31,8 @@ def load_pretrained(model: Segmenter, weights: str) -> None:
     named: dict[str, Any] = getattr(network, "named_weights", dict)()
     remedy = (
         f"model.weights takes {''.join(f'{name}, ' for name in named)}a Hugging Face id such as "
-        "timm/resnet50.a1_in1k, a local state dict, or null for a random start."
+        "timm/resnet50.a1_in1k, a local state dict, or null for a random start.\n"
+        "model=mobilenet_segnet needs no download."
     )
     source = named.get(weights, weights)
     weights = source if isinstance(source, str) else weights

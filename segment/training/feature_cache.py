@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 
 from segment.core.errors import require
 from segment.core.files import atomic, cache_folder, digest
@@ -44,11 +44,13 @@ class FeatureCache(Callback):
         self.views, self.disk_bytes = views, disk_gb * 1e9
         self.count = 0
         """The views of all images together. A resumed run must draw from the same."""
+        self.encoder = ""
+        """Its digest, by which `FromCache` finds the files."""
         self.seconds = 0.0
         """What they cost the run that computed them."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"count": self.count}
+        return {"count": self.count, "encoder": self.encoder}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.count = state_dict["count"]
@@ -65,30 +67,33 @@ class FeatureCache(Callback):
         )
         data.preload()
         budget = next((c for c in trainer.callbacks if isinstance(c, TimeBudget)), TimeBudget(None))
-        found = self._fill(module, data, budget.minutes) if trainer.is_global_zero else None
-        training, validation, self.seconds = trainer.strategy.broadcast(found)
+        found = self._fill(module, data, budget) if trainer.is_global_zero else None
+        training, validation, seconds = trainer.strategy.broadcast(found)
         data.train_set.features, data.val_set.features = training, validation
         self.count, self._data = sum(map(len, training)), data
-        budget.charge(self.seconds)
+        budget.charge(seconds)
 
     def on_fit_end(self, *_: Any) -> None:
         if data := vars(self).pop("_data", None):  # it may go on to serve another network
-            data.train_set.features, data.val_set.features = [], []
+            data.train_set.features, data.train_set.guesses, data.val_set.features = [], {}, []
 
     def on_exception(self, *_: Any) -> None:
         self.on_fit_end()
 
     def _fill(
-        self, module: SegmentationModule, data: SegmentationDataModule, minutes: float | None
+        self, module: SegmentationModule, data: SegmentationDataModule, budget: TimeBudget
     ) -> tuple[list[Any], list[Path], float]:
         windows, modes = len(data.train_set), {m: m.training for m in module.modules()}
+        minutes = budget.minutes
         views = MOST_VIEWS if minutes else VIEWS_WITHOUT_BUDGET
         most = (self.views if isinstance(self.views, int) else views) * windows
         most, minutes = (self.count, inf) if self.count else (most, minutes or inf)
         encoder = _CachingEncoder(module.eval())
-        training = self._training_views(data.train_set, encoder, most, minutes)
-        tiled = data.preprocessing.resize == "native"
-        validation = [] if tiled else _validation_files(data.val_set, encoder)
+        tiled, self.encoder = data.preprocessing.resize == "native", encoder.digest
+        validation, cost = ([], 0.0) if tiled else _validation_files(data.val_set, encoder)
+        paid = budget.counted(cost)
+        left = minutes - (budget.prepared + paid) / 60
+        training = self._training_views(data.train_set, encoder, most, left)
         for layer, mode in modes.items():
             layer.training = mode
         own = {file for views in training for *_, file in views}
@@ -98,7 +103,7 @@ class FeatureCache(Callback):
             sum(map(len, training)) / windows,
             self.seconds,
         )
-        return training, validation, self.seconds
+        return training, validation, self.seconds + paid
 
     def _training_views(
         self, windows: TrainingWindows, encoder: _CachingEncoder, most: int, minutes: float
@@ -110,10 +115,11 @@ class FeatureCache(Callback):
         """
         items, seconds = windows.items, FEATURE_SHARE * 60 * minutes
         order, views = np.random.default_rng(0).permutation(len(items)), list[Any]()
+        order = order[np.argsort(order >= windows.labelled, stable=True)]
         with progress(None, "Caching features", unit=" views") as bar:
             for number in range(most):
                 lap, slot = divmod(number, len(items))
-                if number and self.seconds >= seconds * (1 if lap else 1.5):
+                if number and self.seconds >= seconds * (1.5 if number < windows.labelled else 1):
                     break
                 item, seed = items[order[slot]], (lap, int(order[slot]))
                 start = perf_counter()
@@ -125,10 +131,10 @@ class FeatureCache(Callback):
                     views.append([])
                 views[slot].append((item, seed, file))
                 if not number:
-                    _require_room(file, len(items))
-                    affordable = max(len(items), self.disk_bytes // file.stat().st_size)
+                    _require_room(file, windows.labelled)
+                    affordable = max(windows.labelled, self.disk_bytes // file.stat().st_size)
                 if number == 7:
-                    _say_if_too_slow(self.seconds / 8 * len(items), 1.5 * seconds, minutes)
+                    _say_if_too_slow(self.seconds / 8 * windows.labelled, 1.5 * seconds, minutes)
                 bar.total = min(most, affordable, (number + 1) * seconds / self.seconds) // 1 + 1
                 bar.update()
                 if number + 1 >= affordable:
@@ -154,8 +160,7 @@ class _CachingEncoder:
         self.digest = digest(frozen.hexdigest(), network, *setting)
 
     def __call__(self, image: np.ndarray) -> tuple[Path, float]:
-        name = hashlib.sha256(f"{self.digest}{image.shape}".encode() + image.tobytes())
-        file = cache_folder("features", f"{name.hexdigest()[:32]}.safetensors")
+        file = _file_of(self.digest, image)
         try:
             with safe_open(file, "pt") as stored:
                 file.touch()
@@ -175,13 +180,34 @@ class _CachingEncoder:
         return features[0].to("cpu", module.autocast_dtype)
 
 
-def _validation_files(images: WholeImages, encoder: _CachingEncoder) -> list[Path]:
-    files = []
+class FromCache(torch.nn.Module):
+    """`model`, but with the features that `encoder` has cached, where it has."""
+
+    def __init__(self, model: Any, encoder: str) -> None:
+        super().__init__()
+        self.model, self.encoder = model, encoder
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        files, features = (_file_of(self.encoder, one) for one in images.cpu().numpy()), None
+        with suppress(OSError, SafetensorError):
+            features = torch.stack([load_file(file)["features"] for file in files]).to(
+                images.device
+            )
+        return self.model.weighted_logits(images, features)[0][1]
+
+
+def _file_of(encoder: str, image: np.ndarray) -> Path:
+    name = hashlib.sha256(f"{encoder}{image.shape}".encode() + image.tobytes())
+    return cache_folder("features", f"{name.hexdigest()[:32]}.safetensors")
+
+
+def _validation_files(images: WholeImages, encoder: _CachingEncoder) -> tuple[list[Path], float]:
+    found = []
     for index in progress(range(len(images)), "Caching validation features"):
-        files.append(encoder(images[index]["image"])[0])
+        found.append(encoder(images[index]["image"]))
         if not index:
-            _require_room(files[0], len(images))
-    return files
+            _require_room(found[0][0], len(images))
+    return [file for file, _ in found], sum(cost for _, cost in found)
 
 
 def _evict(own: set[Path], disk_bytes: float) -> None:

@@ -338,6 +338,9 @@ class SegmentationModule(LightningModule):
             self.model.multiple = getattr(model, "multiple", ANY_NETWORKS_MULTIPLE)
         else:
             config = merged(model_preset(model), keys)
+            require(
+                config["_target_"] != "auto", "Name a model: only segment.train can choose one."
+            )
             self.model = Segmenter(build(network_of(config), num_classes=len(self.labels)))
             speed_up_depthwise(self.model)
         if config["weights"] is not None:

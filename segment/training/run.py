@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
-from math import floor
+from math import floor, inf
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,12 +22,15 @@ from segment.data.loading.datamodule import SegmentationDataModule
 from segment.data.opening import open_dataset, reopen_dataset
 from segment.data.settings import LOADER_KEYS
 from segment.data.splits.unseen import to_score
-from segment.inference.predictor import load_predictor
+from segment.data.unlabelled import with_unlabelled
+from segment.inference.predictor import Predictor, load_predictor
 from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, read_checkpoint
 from segment.models.devices import pick_dtype
 from segment.models.segmenter import try_out
 from segment.models.weights import load_earlier
 from segment.reports import evaluation
+from segment.training import auto
+from segment.training.feature_cache import FromCache
 from segment.training.module import SegmentationModule, score_names
 from segment.training.record import (
     CARD_FILE,
@@ -39,6 +42,7 @@ from segment.training.record import (
 )
 from segment.training.resuming import migrated
 from segment.training.signals import Interrupted, handlers_restored
+from segment.training.teaching import TEACHING_SHARE, taught
 from segment.training.trainer import (
     check_settings,
     first_device,
@@ -106,7 +110,7 @@ def _train(
         write_config(folder, config)
     check_settings(config)
     device = first_device(config["trainer"])
-    module, data = _prepare(config, folder, device)
+    config, module, data = _prepare(config, record, device)
     write_config(folder, config)  # what a resume changed, now that it has proved good
     record.update(hardware=hardware(device))
     if _stored_state(folder).get("RunCheckpoints", {}).get("finished"):
@@ -122,7 +126,10 @@ def _train(
     record.update(train_seconds=seconds, total_seconds=before + perf_counter() - start)
     data.cache.entries.clear()
     predictor = load_predictor(folder, trust=True, device=str(device))
-    dataset, warnings = data.dataset, _unseen_images(state, len(data.train_set))
+    if encoder := state["FeatureCache"].get("encoder"):  # which is most of the work
+        backend: Any = predictor.backend
+        backend.segmenter = FromCache(backend.segmenter, encoder)
+    dataset, warnings = data.dataset, _unseen_images(state, data.train_set.labelled)
     selection = to_score(dataset, dataset.splits["val"], predictor.card)
     evaluation.write_evaluation(
         predictor, dataset, selection, folder, record.content, warnings=warnings
@@ -132,16 +139,36 @@ def _train(
 
 
 def _prepare(
-    config: dict[str, Any], folder: Path, device: torch.device
-) -> tuple[SegmentationModule, SegmentationDataModule]:
+    config: dict[str, Any], record: RunRecord, device: torch.device
+) -> tuple[dict[str, Any], SegmentationModule, SegmentationDataModule]:
     """A run that has a checkpoint keeps its card and its data; any other starts from the top."""
-    dtype = pick_dtype(config["precision"], device)
+    dtype, folder = pick_dtype(config["precision"], device), record.file.parent
     has_weights = last_checkpoint(folder).exists()
     earlier = config["init_from"] and not has_weights and read_checkpoint(config["init_from"])
+    teacher = config["teacher"] and load_predictor(
+        config["teacher"], trust=config["trust"], device=device
+    )
     if has_checkpoint(folder):
         dataset, card = _unchanged_dataset(config, folder)
     else:
-        dataset, card = open_dataset(config["data"], earlier=earlier[1] if earlier else None), None
+        cards = [earlier[1]] if earlier else []
+        cards += [teacher.card] if teacher else []
+        dataset, card = open_dataset(config["data"], earlier=cards), None
+    if auto.is_auto(config):
+        choice = record.content.get("choice") if card else None
+        choice = choice or (
+            auto.continued(earlier[1].network) if earlier else auto.choose(dataset, config, device)
+        )
+        config = auto.settled(config, choice)
+        require(
+            config["trust"] or not earlier or config["model"]["_target_"] in BUILT_IN_NETWORKS,
+            f"init_from={config['init_from']} names code outside segment. Give its model=.",
+        )
+        record.update(choice=choice)
+        log.info("Chose %s.", choice["reason"])
+    dataset = with_unlabelled(dataset)
+    if teacher:
+        dataset = _taught(dataset, teacher, config, record)
     loading = {key: config["data"][key] for key in LOADER_KEYS}
     data = SegmentationDataModule(
         dataset, **loading, augment=config["augment"], seed=config["seed"]
@@ -179,7 +206,20 @@ def _prepare(
         str(dtype).removeprefix("torch."),
         device.type,
     )
-    return module, data
+    return config, module, data
+
+
+def _taught(
+    dataset: Dataset, teacher: Predictor, config: dict[str, Any], record: RunRecord
+) -> Dataset:
+    """A resumed run must have the same photos, and has paid for them."""
+    count = record.content.get("taught") if has_checkpoint(record.file.parent) else None
+    allowed = TEACHING_SHARE * 60 * (config["minutes"] or inf)
+    dataset, seconds = taught(dataset, teacher, config["teacher"], allowed, count)
+    if count is None:
+        count = sum(bool(entry.filling) for entry in dataset.entries.values())
+        record.update(taught=count, teacher_seconds=seconds)
+    return dataset
 
 
 def _monitored(config: dict[str, Any], scores: list[str]) -> str:
@@ -197,7 +237,8 @@ def _start_from(
 ) -> None:
     free = getattr(module.model.network, "training_arguments", ())
     shaping = (card.network.keys() | own.network.keys()).difference(free)
-    if any(card.network.get(key) != own.network.get(key) for key in shaping):
+    # A key that a later release added is off by default.
+    if any((card.network.get(key) or 0) != (own.network.get(key) or 0) for key in shaping):
         raise OtherNetwork(name, card.network)
     load_earlier(module.model, own.labels, model_state(content), card.labels)
 

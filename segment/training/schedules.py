@@ -152,7 +152,7 @@ class ValidationSchedule(Callback):
         if every == "auto" and budget.minutes:
             eighth = (60 * budget.minutes - budget.prepared) / 8
             since = budget.seconds - max(self.validated, budget.prepared)
-            return since >= max(eighth, 10 * budget.validation_seconds)
+            return since >= max(eighth, 20 * budget.validation_seconds)
         epochs = every if isinstance(every, int) else ceil((trainer.max_epochs or 1) / 20)
         return (trainer.current_epoch + 1) % epochs == 0
 

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 PRELOAD_SHARE = 0.25
 """The most of the budget that goes to decoding ahead."""
+VALIDATION_SHARE = 0.4
+"""The most of it that goes to validation. A larger validation set must not starve training."""
 STEPS_BETWEEN_AGREEMENTS = 4
 SLOW_STEP_SECONDS = 10
 
@@ -21,14 +23,14 @@ SLOW_STEP_SECONDS = 10
 class TimeBudget(Callback):
     """Ends training after `minutes`, which the module's learning-rate schedule then spans.
 
-    Unlike Lightning's Timer it leaves out validation, and counts decoding and feature caching.
-    Without `minutes` it only keeps the time. Every rank reads the same `seconds`.
+    Unlike Lightning's Timer it counts decoding and feature caching, and validation only up to a
+    share. Without `minutes` it only keeps the time. Every rank reads the same `seconds`.
     """
 
     def __init__(self, minutes: float | None) -> None:
         self.minutes = minutes
         self.seconds = self.prepared = self.validation_seconds = 0.0
-        self._resumed = False
+        self._resumed, self._validation_left = False, VALIDATION_SHARE * 60 * (minutes or 0)
 
     @property
     def progress(self) -> float:
@@ -40,6 +42,12 @@ class TimeBudget(Callback):
         """Count work ahead of the first step. A resumed run has paid for it."""
         if not self._resumed:
             self.seconds = self.prepared = self.prepared + seconds
+
+    def counted(self, validation_seconds: float) -> float:
+        """How much of them the budget pays."""
+        paid = min(validation_seconds, self._validation_left)
+        self._validation_left -= paid
+        return paid
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds, "prepared": self.prepared}
@@ -74,9 +82,8 @@ class TimeBudget(Callback):
 
     def on_validation_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            spent = perf_counter() - self._paused
-            self._origin += spent
-            [self.validation_seconds] = greatest(trainer, spent)
+            [self.validation_seconds] = greatest(trainer, perf_counter() - self._paused)
+            self._origin += self.validation_seconds - self.counted(self.validation_seconds)
 
     def _say_if_too_short(self, trainer: Trainer, budget: float) -> None:
         """Once, when the pace is known. The first step warms caches, so counts only if slow."""

@@ -32,8 +32,10 @@ from segment.training.feature_cache import FeatureCache
 from segment.training.history import History
 from segment.training.loggers import RunLogger
 from segment.training.module import PRECISIONS, SegmentationModule
+from segment.training.record import RunRecord
 from segment.training.resuming import ResumeWithChanges, SeedEachStep
 from segment.training.schedules import NEVER, ValidationSchedule, build_scheduler, mode_of
+from segment.training.self_training import SelfTraining
 from segment.training.signals import Interrupted, passed_to_children
 from segment.training.time_budget import TimeBudget
 
@@ -97,6 +99,7 @@ def check_settings(config: dict[str, Any]) -> None:
     """Meet the mistakes that only the libraries can find now, not after the data is prepared."""
     trainer, group = _trainer(config), "optimizer"
     spec = {key: value for key, value in config[group].items() if key != "backbone_lr_scale"}
+    spec |= {"lr": 1} if spec.get("lr") == "chosen" else {}
     try:
         optimizer = build(spec, [torch.zeros(1, requires_grad=True)])
         build_scheduler(optimizer, trainer, config[group := "scheduler"], config["monitor"])
@@ -147,12 +150,14 @@ def fit(
 def _callbacks(config: dict[str, Any], folder: Path, monitor: str) -> list[Callback]:
     """In the order in which they must hear of each event: a checkpoint holds the others' state."""
     budget, settings = TimeBudget(config["minutes"]), config["trainer"]
+    budget.charge(RunRecord(folder).content.get("teacher_seconds", 0))
     mode = mode_of(monitor) if config["monitor_mode"] == "auto" else config["monitor_mode"]
     logger = settings.get("logger", config["logger"])
     callbacks: list[Callback] = [RunLogger(logger, folder, config)] if logger else []
     callbacks += [
         budget,
         FeatureCache(**config["features"]),
+        SelfTraining(),
         SeedEachStep(config["seed"]),
         ResumeWithChanges(),
         History(folder / "logs" / "metrics.csv", budget, settings["enable_progress_bar"]),

@@ -79,7 +79,7 @@ def write_wedges(root):
 
 
 def settings(root, **keys):
-    return DEFAULTS | {"root": str(root)} | keys
+    return DEFAULTS | {"root": root if isinstance(root, list) else str(root)} | keys
 
 
 def opened(root, earlier=None, **keys):

@@ -8,6 +8,7 @@ REQUIRED = {
     "evaluate": ["checkpoint=a"],
     "predict": ["checkpoint=a", "input=b"],
     "export": ["checkpoint=a"],
+    "suggest": ["input=a"],
     "compare": ["runs=a"],
 }
 

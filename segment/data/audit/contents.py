@@ -53,6 +53,10 @@ class Contents:
         require(contents.surveyed, f"{settings.root} holds no pair that can be read.")
         return contents
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.listing.sparse or self.settings.sparse
+
     def choose_encoding(self) -> Encoding:
         masks = {
             str(pair.photo if pair.read else pair.mask): facts

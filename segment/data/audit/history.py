@@ -16,8 +16,8 @@ def in_labels(
 ) -> tuple[ClassMap, list[str]]:
     """`classes` in a model's `labels`, and what differs. `present` are the ids in the masks."""
     own = classes.labels
-    by_name = not (_is_unnamed(own) or _is_unnamed(labels))
-    ours, theirs = (_keys(each, by_name) for each in (own, labels))
+    by_name = not (is_unnamed(own) or is_unnamed(labels))
+    ours, theirs = (class_keys(each, by_name) for each in (own, labels))
     places = {place: theirs.index(key) for place, key in enumerate(ours) if key in theirs}
     shown = {classes.index.get(number) for number in present}
     new = [own.names[place] for place in range(len(own)) if place in shown - places.keys()]
@@ -44,11 +44,11 @@ def in_labels(
     return classes.renumbered(labels, places), changes
 
 
-def _is_unnamed(labels: Labels) -> bool:
+def is_unnamed(labels: Labels) -> bool:
     return dict(zip(labels.ids, labels.names, strict=True)) == default_names(labels.ids)
 
 
-def _keys(labels: Labels, by_name: bool) -> list[object]:
+def class_keys(labels: Labels, by_name: bool) -> list[object]:
     if by_name:
         return ["background" if is_background(name) else name for name in labels.names]
     return list(labels.ids)

@@ -54,6 +54,8 @@ class Facts(NamedTuple):
     lossy: bool = False
     solid: bool = False
     """Whether the levels between black and white fill regions, and do not just line edges."""
+    predicted: bool = False
+    """Whether the labels are a model's, and nobody has changed them."""
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
@@ -76,6 +78,7 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
         return (
             *map(stamp, (pair.photo, pair.mask, *pair.bands)),
             pair.part,
+            pair.predicted,
             reader,
             _code_stamp(pair.read),
             settings.exif,
@@ -132,6 +135,7 @@ def _facts(pair: Pair, exif: bool) -> Facts:
             shades=tuple(mask.shades),
             counts=tuple(mask.counts()),
             lossy=mask.lossy,
+            predicted=pair.predicted or mask.predicted,
             solid=_has_solid_greys(mask),
         )
 

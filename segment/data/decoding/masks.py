@@ -1,7 +1,8 @@
 """A mask file's pixels, before anyone has decided what they mean."""
 
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from segment.core.volumes import Volume
 
 BLACK = (0, 0, 0)
 OPAQUE = 255
+PREDICTION_KEY = "segment_prediction"
 _INVERTING = [level for level in range(255, -1, -1) for _ in range(3)]
 """ImageJ's lookup table for masks, which shows objects in black."""
 _MOST_DRAWN_COLOURS = 32
@@ -69,6 +71,8 @@ class Mask:
     """Each run's place in `shades`."""
     lengths: np.ndarray
     lossy: bool = False
+    predicted: bool = False
+    """Whether `predict` wrote it, and nobody has changed it."""
 
     def counts(self) -> list[int]:
         return np.bincount(self.runs, self.lengths).astype(np.int64).tolist()
@@ -80,7 +84,7 @@ class Mask:
         places = self.runs.astype(np.int32).repeat(self.lengths)
         places[nodata.ravel()] = shades.index(NO_LABEL)
         used, runs, lengths = _runs(places)
-        return Mask(self.size, [shades[place] for place in used], runs, lengths, self.lossy)
+        return replace(self, shades=[shades[place] for place in used], runs=runs, lengths=lengths)
 
     def paint(self, values: Sequence[int]) -> np.ndarray:
         """A uint8 picture in which each shade has its one of `values`."""
@@ -89,6 +93,7 @@ class Mask:
 
 def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> Mask:
     """By its stored numbers, however a viewer would show them."""
+    palette = mark = None
     if volume := header_of(path):
         pixels = _plane_pixels(read_plane(path, volume, page), volume, path)
         pixels, lossy = turn(pixels, volume.orientation if exif else UPRIGHT), volume.lossy
@@ -96,9 +101,13 @@ def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> M
         with open_image(path) as image:
             lossy, pixels = is_lossy(image), _stored_pixels(image, path)
             pixels = turn(pixels, orientation(image) if exif else UPRIGHT)
-            if image.mode == "P" and (palette := image.getpalette() or []) != _INVERTING:
-                return _palette_mask(pixels, palette)
-    return mask_of_ids(pixels, lossy) if pixels.ndim == 2 else _colour_mask(pixels, lossy)
+            palette = image.getpalette() if image.mode == "P" else None
+            mark = image.info.get(PREDICTION_KEY)
+    if palette and palette != _INVERTING:
+        mask = _palette_mask(pixels, palette)
+    else:
+        mask = mask_of_ids(pixels, lossy) if pixels.ndim == 2 else _colour_mask(pixels, lossy)
+    return replace(mask, predicted=bool(mark) and mark == f"{zlib.crc32(pixels.data):08x}")
 
 
 def mask_of_ids(ids: np.ndarray, lossy: bool = False) -> Mask:

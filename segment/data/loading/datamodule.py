@@ -43,6 +43,7 @@ from segment.data.loading.loaders import (
 from segment.data.loading.mirroring import augmentation_for
 from segment.data.opening import open_dataset, reopen_dataset
 from segment.data.settings import LOADER_KEYS, Loading, augment_config, data_config
+from segment.data.unlabelled import with_unlabelled
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +88,8 @@ class SegmentationDataModule(LightningDataModule):
         own = [] if transform is None else [transform]
         transforms = [*augment["transforms"], *own]
         self._settings = None if is_open else {k: v for k, v in config.items() if k not in loading}
-        self.dataset = root if isinstance(root, Dataset) else open_dataset(self._settings or {})
-        self._opened = self.dataset
+        opened = root if isinstance(root, Dataset) else open_dataset(self._settings or {})
+        self.dataset = self._opened = with_unlabelled(opened)
         self.augmentation = augmentation_for(self.dataset, {**augment, "transforms": transforms})
         self._sampler_state = {"epoch": 0, "samples": 0}
         self._adapted_to: Any = None
@@ -196,7 +197,7 @@ class SegmentationDataModule(LightningDataModule):
             if digest(dataset.record()) == digest(card.data):
                 return dataset
         if stage == "fit":
-            return open_dataset(self._settings, earlier=card)
+            return with_unlabelled(open_dataset(self._settings, earlier=card))
         return reopen_dataset(card, self._settings, trust=True)[0]
 
     def _size(self, multiple: int) -> Sequence[int] | str:

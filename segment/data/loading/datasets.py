@@ -11,8 +11,9 @@ import torch
 from safetensors import safe_open
 
 from segment.core.errors import UserError
-from segment.core.geometry import Preprocessing, resize_photo
-from segment.data.dataset import Dataset, Item, Sample
+from segment.core.geometry import Preprocessing, resize_mask, resize_photo
+from segment.core.labels import VOID
+from segment.data.dataset import UNLABELLED, Dataset, Entry, Item, Sample
 from segment.data.loading.caches import MemoryCache, spilled
 from segment.data.loading.transforms import Augmentation
 
@@ -30,12 +31,25 @@ class TrainingWindows(torch.utils.data.Dataset):
     cache: MemoryCache
     scratch: Path
     """Where large decoded photos go when memory is full."""
-    features: list[list[tuple[Item, Seed, Path]]] = field(default_factory=list)
+    features: list[list[tuple[Entry, Seed, Path]]] = field(default_factory=list)
     """Where a frozen encoder's features are cached: the views that each window is one of."""
+    guesses: dict[Path, np.ndarray] = field(default_factory=dict)
+    """For some of those views, class indices for where their masks are void."""
 
     def __post_init__(self) -> None:
-        train = self.dataset.splits["train"]
-        self.items = [item for item in train for _ in range(self._windows_to_cover(item))]
+        labelled, others = (
+            [
+                item
+                for item in self.dataset.sides.get(side, ())
+                for _ in range(self._windows_to_cover(item))
+            ]
+            for side in ("train", UNLABELLED)
+        )
+        self.labelled = len(labelled)
+        """The first so many `items` cover the labelled images once."""
+        # Labelled windows stay a quarter of all, unless a teacher has labelled the others.
+        repeats = sum(not entry.filling for entry in others) // (3 * len(labelled))
+        self.items = labelled * max(1, repeats) + others
 
     def __len__(self) -> int:
         return len(self.features or self.items)
@@ -46,8 +60,10 @@ class TrainingWindows(torch.utils.data.Dataset):
             return self.window(self.items[index], (self.seed, epoch, place))._asdict()
         views = self.features[index]
         item, seed, file = views[(epoch + index) % len(views)]
-        window = self.cache.get((item, seed), partial(self.window, item, seed))
-        return window._asdict() | _features(file, self.cache)
+        image, mask = self.cache.get((item, seed), partial(self.window, item, seed))
+        if file in self.guesses:
+            mask = np.where(mask == VOID, resize_mask(self.guesses[file], mask.shape), mask)
+        return {"image": image, "mask": mask} | _features(file, self.cache)
 
     def window(self, item: Item, seed: Seed) -> Sample:
         frame = self.preprocessing.network_size(item.size)
@@ -65,6 +81,9 @@ class TrainingWindows(torch.utils.data.Dataset):
         ):
             return self.cache.get(key, read)
         return spilled(self.scratch / f"{item.photo_digest}-{item.mask_digest}.npy", read)
+
+    def cached(self, file: Path) -> torch.Tensor:
+        return _features(file, self.cache)["features"]
 
     def _windows_to_cover(self, item: Item) -> int:
         """An epoch shows about all of a large image that trains at its own scale."""

@@ -76,6 +76,13 @@ class Groups:
                 names.update(self._entries[asked[place]].name for place in found)
         return names
 
+    def copy_families(self) -> list[int]:
+        """A number for each entry, equal for copies of one photo."""
+        same = [*_equals(entry.photo_digest for entry in self._entries), *_equals(self._families)]
+        families = _connect(len(self._entries), same + self._copies)
+        number = {place: family[0] for family in families for place in family}
+        return [number[place] for place in range(len(number))]
+
     def finds_pattern(self) -> bool:
         return any(found for found, _ in self._families)
 

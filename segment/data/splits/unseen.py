@@ -9,6 +9,10 @@ from segment.data.dataset import Dataset, Item
 from segment.data.record import Record
 from segment.data.splits.groups import Groups
 
+_SPARSE = (
+    "The labels are sparse, so only the pixels that were drawn on are scored. Those are the easy "
+    "ones, and the scores overstate how whole masks will do."
+)
 _PIECES = 5
 """A lone clip's interval comes from resampling at least this many stretches of it."""
 
@@ -31,7 +35,11 @@ def to_score(
     record, groups = Record.from_json(card.data), Groups(dataset.entries.values(), dataset.settings)
     entries = [dataset.entries[item.name] for item in items]
     seen = groups.copies_of(record.train + record.ancestors)
-    notes = []
+    notes = [_SPARSE] * dataset.sparse
+    if predicted := sum(entry.facts.predicted for entry in entries):
+        entries = [entry for entry in entries if not entry.facts.predicted]
+        notes.append(f"{predicted:,} images are not scored: their masks are unchanged predictions.")
+        require(entries, f"{notes[-1]} Give masks that a person has drawn or corrected.")
     if training or (seen and dataset.sides["train"] == dataset.sides["val"]):
         notes.append("These are training images, so the scores overstate how new ones will do.")
     else:

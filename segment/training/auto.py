@@ -1,0 +1,148 @@
+"""`model=auto`: the network, its scale and its recipe, from the data, the device and the time."""
+
+from collections.abc import Mapping
+from math import sqrt
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+
+from segment.core.errors import require
+from segment.core.labels import VOID
+from segment.core.presets import merged, model_preset, preset
+from segment.data.dataset import Dataset
+from segment.data.settings import augment_config
+from segment.models.devices import pick_dtype
+
+THIN = 1 / 40
+"""Of a photo's side. DINOv2's patches are too coarse for what is thinner."""
+MOST_FINE_CLASSES = 6
+"""Among more, telling the classes apart matters more than their edges."""
+ENOUGH_PIXELS, LARGEST_WHOLE, SMALL_BLOCK = 10, 1500, 128
+FINE = {
+    "fine": 24,
+    "recipe": {"lr": 0.004, "class_weights": None, "loss_stride": 1, "batch_size": 4},
+}
+SIDES = range(448, 139, -14)
+
+type Choice = dict[str, Any]
+"""`model`, changes to `data` and `augment`, and the `reason`."""
+
+
+def is_auto(config: Mapping[str, Any]) -> bool:
+    return bool(config["model"]["_target_"] == "auto")
+
+
+def choose(dataset: Dataset, config: Mapping[str, Any], device: torch.device) -> Choice:
+    """It measures no time, so the same data and kind of machine always give the same choice."""
+    side = sqrt(median(item.area() for item in dataset.splits["train"]))
+    if "count" in dataset.config:
+        reason = "mobilenet_segnet, as generated shapes need no download"
+        return {"model": model_preset("mobilenet_segnet"), "reason": reason}
+    if dataset.bands.channels != 3:
+        return _fine(dataset, side, 1, f"the images have {dataset.bands.channels} bands")
+    if dataset.is_scene and side < SMALL_BLOCK:
+        return _fine(dataset, side, 1, "the scene is small")
+    if not dataset.sparse and len(dataset.labels) <= MOST_FINE_CLASSES:
+        thickness = _thickness(dataset)
+        if thickness < THIN * side:
+            why = f"the objects are only about {thickness:.0f} pixels thick"
+            return _fine(dataset, side, min(1, ENOUGH_PIXELS / thickness), why)
+    return _semantic(dataset, config["minutes"] or 2, device, config["precision"])
+
+
+def settled(config: Mapping[str, Any], choice: Choice) -> dict[str, Any]:
+    """`config` under the choice. Whatever the user has set stands."""
+    asked, unset = config["model"], model_preset("auto")
+    require(
+        asked.keys() == unset.keys() and asked["weights"] is None,
+        "model.weights and a network's own keys need a named model, such as model=timm_fpn.",
+    )
+    own = {
+        key: value for key, value in asked["recipe"].items() if value != unset["recipe"].get(key)
+    }
+    model = merged(choice["model"], {"recipe": own})
+
+    def filled(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        return {k: model["recipe"][k] if v == "chosen" else filled(v) for k, v in node.items()}
+
+    data = {k: v for k, v in choice.get("data", {}).items() if config["data"][k] == "auto"}
+    is_default = config["augment"] == augment_config("default")
+    changes = {"data": data, "augment": choice.get("augment", {}) if is_default else {}}
+    recipe = {group: filled(config[group]) for group in ("optimizer", "loss")}
+    return merged(config, changes) | recipe | {"model": model}
+
+
+def continued(network: Mapping[str, Any]) -> Choice:
+    """The network of `init_from`, under the recipe of the option that is most like it."""
+    options = [
+        preset("model", name) for name in ("dinov2", "timm_fpn", "mobilenet_segnet", "fcn_resnet50")
+    ]
+    option = next((o for o in options if o["_target_"] == network["_target_"]), {})
+    recipe = merged(option, FINE if network.get("fine") else {}).get("recipe", {})
+    return {
+        "model": model_preset({**network, "recipe": recipe}),
+        "reason": "the network of init_from",
+    }
+
+
+def _fine(dataset: Dataset, photo_side: float, scale: float, why: str) -> Choice:
+    model = merged(model_preset("timm_fpn"), FINE)
+    side = min(160, 32 * max(1, round(photo_side * scale / 32)))
+    is_tiled = dataset.is_scene or photo_side * scale > LARGEST_WHOLE
+    zoom = round(scale if is_tiled else photo_side * scale / side, 2)
+    model["recipe"] |= {"side": side, "zoom": [zoom, zoom]}
+    choice: Choice = {"model": model, "data": {}, "augment": {}}
+    if is_tiled:
+        choice["data"] = {"resize": "native", "zoom": zoom}
+    if dataset.bands.channels != 3:  # they are measurements, and their levels tell the class
+        choice["augment"] |= {"colour": 0.0}
+    if dataset.is_scene:  # which has one scale, and no up or down
+        choice["augment"] |= {"scale": [1.0, 1.0], "aspect": 1.0, "vertical_flip": 0.5}
+    return choice | {"reason": f"timm_fpn with fine detail at {scale:.0%} of the scale, as {why}"}
+
+
+def _semantic(dataset: Dataset, minutes: float, device: torch.device, precision: str) -> Choice:
+    """The largest windows at which every image is encoded, with time left to learn."""
+    pace = 100 if device.type == "cuda" else 0.9 * torch.get_num_threads()
+    pace *= 1 if pick_dtype(precision, device) == torch.float32 else 2.5
+    train, val = (len(dataset.splits[side]) for side in ("train", "val"))
+
+    def seconds(side: float) -> float:
+        """For one image. The terms are those of one server core in fp32."""
+        tokens = (side / 14) ** 2
+        return (10 + 0.6 * tokens + 2.2e-4 * tokens**2) / 1000 / pace
+
+    views = 1.2 * max(train, 300) + val
+    side = next((s for s in SIDES if views * seconds(s) <= 0.6 * 60 * minutes), SIDES[-1])
+    zooms = np.arange(728 / side, 1, -0.05)
+    zoom = next((z for z in zooms if val * seconds(z * side) <= 0.25 * 60 * minutes), 1)
+    recipe = {"side": side, "zoom": [1.0, round(float(zoom), 2)], "batch_size": 4}
+    model = merged(model_preset("dinov2"), {"recipe": recipe})
+    if device.type == "cuda":
+        model["encoder"], model["recipe"]["batch_size"] = "vit_base_patch14_dinov2.lvd142m", 16
+    labels = (
+        "sparse labels" if dataset.sparse else f"{len(dataset.labels)} classes of large objects"
+    )
+    return {
+        "model": model,
+        "reason": f"dinov2 for {labels}, at {side} pixels so that {train:,} images fit the time",
+    }
+
+
+def _thickness(dataset: Dataset) -> float:
+    """In pixels: twice the area over the outline, of the median class but the commonest."""
+    areas, outlines = np.zeros((2, VOID + 1))
+    for item, mask in dataset.measured_masks.items():
+        scale = item.size[0] / mask.shape[0]
+        areas += scale**2 * np.bincount(mask.ravel(), minlength=VOID + 1)
+        for one, other in (mask[1:], mask[:-1]), (mask[:, 1:], mask[:, :-1]):
+            ends = np.append(one[one != other], other[one != other])
+            outlines += scale * np.pi / 4 * np.bincount(ends, minlength=VOID + 1)
+    areas[VOID] = 0
+    areas[areas.argmax()] = 0
+    shown = (areas > 0) & (outlines > 0)
+    return float(np.median(2 * areas[shown] / outlines[shown])) if shown.any() else np.inf

@@ -1,0 +1,71 @@
+"""`model=auto`."""
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from commands import refuse, run, succeed
+from data.miniature import opened, photo, save
+from faults import fault
+from tiny import same_weights
+
+from segment.cli.command import compose
+from segment.training import auto
+
+CPU = torch.device("cpu")
+
+
+def bars(root, thickness, side=400):
+    mask = np.zeros((side, side), np.uint8)
+    mask[:, 20 : 20 + thickness] = 1
+    for seed in range(4):
+        save(root / f"images/{seed}.jpg", photo(seed, mask.shape))
+        save(root / f"masks/{seed}.png", mask)
+    return opened(root)
+
+
+def settled(dataset, *keys):
+    config = compose("train", ["data=folder", "precision=fp32", *keys]).config
+    return auto.settled(config, auto.choose(dataset, config, CPU))
+
+
+def test_thin_objects_get_fine_detail_at_their_own_scale(tmp_path):
+    config = settled(bars(tmp_path, 3))
+    recipe = config["model"]["recipe"]
+    assert config["model"]["fine"] and recipe["side"] * recipe["zoom"][0] == pytest.approx(
+        400, 0.01
+    )
+    assert config["optimizer"]["lr"] == recipe["lr"] == 0.004
+
+
+def test_large_objects_get_dinov2_on_windows_that_grow_with_the_time(tmp_path):
+    dataset = bars(tmp_path, 120)
+    short, long = (settled(dataset, f"minutes={minutes}")["model"] for minutes in (1, 10))
+    assert "dinov2" in short["_target_"] and short["recipe"]["side"] < long["recipe"]["side"]
+
+
+def test_what_the_user_sets_stands(tmp_path):
+    config = settled(bars(tmp_path, 3), "optimizer.lr=0.1", "model.recipe.batch_size=2")
+    assert (config["optimizer"]["lr"], config["model"]["recipe"]["batch_size"]) == (0.1, 2)
+
+
+def test_the_default_run_is_offline_records_its_choice_and_resumes(tmp_path):
+    keys = ("data.count=12", "data.size=[32,32]", "epochs=3")
+    assert "Chose mobilenet_segnet" in succeed("train", *keys, f"output={tmp_path / 'a'}")
+    config = yaml.safe_load((tmp_path / "a/config.yaml").read_bytes())
+    assert "SegNet" in config["model"]["_target_"] and "chosen" not in str(config)
+    assert run("train", *keys, fault("Signal", 3), f"output={tmp_path / 'b'}").status == 130
+    succeed("train", f"resume={tmp_path / 'b'}", "trust=true")
+    assert same_weights(tmp_path / "a", tmp_path / "b")
+
+
+def test_init_from_names_the_network(trained_run, quick, tmp_path):
+    keys = (*quick[1:], f"init_from={trained_run}", "epochs=1", f"output={tmp_path}")
+    assert "the network of init_from" in succeed("train", *keys)
+
+
+def test_a_failed_download_names_the_model_that_needs_none(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert "mobilenet_segnet needs no download" in refuse(
+        "train", *quick[1:], f"output={tmp_path}/a"
+    )
