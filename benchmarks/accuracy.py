@@ -13,7 +13,10 @@ from measuring import print_header, print_row, segment
 
 from segment.core.outputs import new_output
 
+PEERS = ("fpn", "fpn-native", "unet", "unet-native")
+"""With `native`, the peer crops near the photos' own scale."""
 ROWS = {
+    "auto": ("minutes=2",),
     "dinov2": ("model=dinov2", "minutes=2"),
     "timm_fpn": ("model=timm_fpn", "minutes=2"),
     "mobilenet_segnet": ("model=mobilenet_segnet", "minutes=1"),
@@ -21,7 +24,7 @@ ROWS = {
 }
 
 
-def run_peer(data, native):
+def run_peer(data, name):
     import peer
     import torch
 
@@ -29,11 +32,12 @@ def run_peer(data, native):
     from segment.data.opening import open_dataset
     from segment.models.devices import pick_device, pick_dtype
 
+    arch, _, native = name.partition("-")
     start, device = time.perf_counter(), pick_device()
     dataset = open_dataset(compose("train", data).config["data"])
     train, val = ([dataset.read(item) for item in dataset.splits[s]] for s in ("train", "val"))
     torch.manual_seed(0)
-    model = peer.network(len(dataset.labels), pretrained=True)
+    model = peer.network(len(dataset.labels), pretrained=True, arch=arch)
     peer.train(model, train, 4, native, device, pick_dtype("auto", device))
     return peer.miou(model, val, len(dataset.labels), native, device), time.perf_counter() - start
 
@@ -48,20 +52,19 @@ def run_ours(overrides, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", help="data= and data.* keys, as segment.train takes")
-    parser.add_argument("--rows", default=",".join([*ROWS, "peer"]))
-    parser.add_argument("--seeds", type=int, default=3, help="for dinov2; the others run once")
-    parser.add_argument("--native", action="store_true", help="the peer crops near native scale")
+    parser.add_argument("--rows", default=",".join(["auto", *PEERS]))
+    parser.add_argument("--seeds", type=int, default=1, help="for our models")
     parser.add_argument("--output", type=Path)
     options = parser.parse_args()
     output = options.output or new_output("accuracy")
     print_header("Model", "mIoU", "Each seed", "Whole command")
     for row in options.rows.split(","):
-        if row == "peer":
-            results = [run_peer(options.data, options.native)]
+        if row in PEERS:
+            results = [run_peer(options.data, row)]
         else:
             results = [
                 run_ours([*ROWS[row], *options.data, f"seed={seed}"], output / f"{row}-{seed}")
-                for seed in range(options.seeds if row == "dinov2" else 1)
+                for seed in range(options.seeds)
             ]
         scores, seconds = zip(*results, strict=True)
         each = ", ".join(f"{score:.3f}" for score in scores)

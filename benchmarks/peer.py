@@ -13,8 +13,8 @@ MEAN = torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1) * 255
 STD = torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1) * 255
 
 
-def network(classes, pretrained):
-    return smp.FPN("tu-resnet18.a1_in1k", encoder_weights=pretrained or None, classes=classes)
+def network(classes, pretrained, arch="fpn"):
+    return smp.create_model(arch, "tu-resnet18.a1_in1k", pretrained or None, classes=classes)
 
 
 def normalise(images):

@@ -6,13 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
-from segment.core.card import ModelCard
+from segment.core.card import EXPORT_FILE, ModelCard, find_model
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.images import list_images, read_photo
 from segment.core.keys import Key, Output, Place, Trust, checked
-from segment.core.model_files import EXPORT_FILE, find_model
 from segment.core.outputs import Result, claim
 from segment.core.progress import waiting
 from segment.data.settings import DataChanges, data_config

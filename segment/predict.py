@@ -1,6 +1,7 @@
 """`python -m segment.predict`."""
 
 import logging
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
@@ -67,6 +68,8 @@ def predict(
         wanted = wanted.beside(Ledger(output, "predict"))
     root, names, left_out = find_images(source)
     predictor = load_predictor(checkpoint, **options)
+    if predictor.card.preprocessing.bands.separate:  # they are read with their first
+        names = [name for name in names if not re.search(r"_000[1-9]\.[^/]*$", name)]
     settings = digest(
         *map(fingerprint, find_models(checkpoint)),
         predictor.backend.description,

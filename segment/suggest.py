@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from segment.core.errors import UserError, require
+from segment.core.errors import require
 from segment.core.keys import Key, Output, Place, Trust, checked
 from segment.core.outputs import Result, claim
 
@@ -56,8 +56,9 @@ def suggest(
     groups, embed = Groups(photos, Settings(root)), Embedder(encoder, weights, device)
     if predictor:
         record = Record.from_json(predictor.card.data)
-        labelled |= groups.copies_of(record.train + record.val)
-    names = [photo.name for photo in photos]
+        known = groups.copies_of(record.train + record.val)
+        labelled |= {str(photo.pair.photo) for photo in photos if photo.name in known}
+    names = [str(photo.pair.photo) for photo in photos]
     done = [place for place, name in enumerate(names) if name in labelled]
     others = [place for place, name in enumerate(names) if name not in labelled]
     require(others, f"All the photos in {root} are labelled. Give a folder with new ones.")
@@ -89,12 +90,12 @@ def suggest(
 def _photos(root: Path) -> tuple[list[Entry], set[str]]:
     """All under `root` that are no masks, and the names of those that have labels there."""
     from segment.data.findings import Findings
-    from segment.data.layouts.detection import list_data
+    from segment.data.layouts.detection import NoLabels, list_data
     from segment.data.settings import Settings
     from segment.data.unlabelled import read_unlabelled
 
     pairs = []
-    with suppress(UserError):  # there need be no labels yet
+    with suppress(NoLabels):  # there need be no labels yet
         pairs = [pair for pair in list_data(Settings(root), Findings()).pairs if pair.mask]
     photos = read_unlabelled(root, findings := Findings(), but=(pair.mask for pair in pairs))
     findings.log_warnings()

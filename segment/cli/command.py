@@ -16,14 +16,13 @@ from segment.cli.arguments import Arguments
 from segment.cli.mistakes import exit_on_mistake, explained
 from segment.cli.overrides import key_of, quote
 from segment.cli.schema import function_of, register
-from segment.core.children import preload_in_children
 from segment.core.configs import dotted
 from segment.core.errors import require
 from segment.core.installation import CONF
 from segment.core.keys import keys_of
 from segment.core.outputs import Incomplete
 from segment.core.presets import outside_code
-from segment.core.process import exit_quickly, showing_log, tune_process
+from segment.core.process import exit_quickly, preload_in_children, showing_log, tune_process
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,10 @@ def quote(override: str, *, sweep: bool = False) -> str:
         return override
     if key_of(override) in PATH_KEYS and not re.fullmatch(_HYDRA_SYNTAX, value):
         if re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
-            return f"{key}={literal([path.strip(' \'"') for path in value[1:-1].split(',')])}"
+            lists = (
+                [path.strip(" '\"") for path in one.split(",")] for one in value[1:-1].split("],[")
+            )
+            return f"{key}={','.join(map(literal, lists))}"
         several = sweep and key_of(override) != "output" and not Path(value).exists()
         paths = value.split(",") if several else [value]
         return f"{key}={','.join(p if p == 'null' else literal(p) for p in paths)}"

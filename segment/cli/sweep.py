@@ -13,13 +13,18 @@ from segment.cli.mistakes import exit_on_mistake
 from segment.cli.overrides import key_of
 from segment.cli.training import about, train_config
 from segment.cli.trials import Sweep, sweep_command, swept
-from segment.core.children import child_context, end_with_parent, preload_in_children
+from segment.core.card import find_model, has_checkpoint
 from segment.core.errors import UserError, require
 from segment.core.files import read_json
 from segment.core.installation import require_extra
-from segment.core.model_files import find_model, has_checkpoint
 from segment.core.outputs import claim
-from segment.core.process import showing_log, tune_process
+from segment.core.process import (
+    child_context,
+    end_with_parent,
+    preload_in_children,
+    showing_log,
+    tune_process,
+)
 from segment.core.progress import waiting
 from segment.training.record import WRITES, RunRecord, write_config
 from segment.training.signals import passed_to_children

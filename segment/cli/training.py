@@ -9,12 +9,11 @@ from typing import Any
 from segment.cli import training_config
 from segment.cli.command import Invocation, compose
 from segment.cli.overrides import key_of
-from segment.core.children import require_main_guard
 from segment.core.errors import UserError
 from segment.core.files import read_json
 from segment.core.outputs import Result
 from segment.core.presets import outside_code
-from segment.core.process import showing_log
+from segment.core.process import require_main_guard, showing_log
 from segment.core.progress import waiting
 from segment.training.record import require_no_run
 from segment.training.signals import Interrupted

@@ -147,6 +147,10 @@ def _later_keys() -> dict[str, Any]:
 def check(config: Mapping[str, Any]) -> None:
     trainer = config["trainer"]
     check_keys(function_of("train"), config)
+    require(
+        config["model"]["_target_"] == "auto" or "chosen" not in config["model"]["recipe"].values(),
+        "model._target_= needs a named model to start from, such as model=mobilenet_segnet.",
+    )
     check_keys(Loading, config["data"], "data.")
     augment_config(config["augment"])
     if (views := config["features"]["views"]) != "auto":

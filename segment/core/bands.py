@@ -30,10 +30,14 @@ class Bands:
     black: tuple[float, ...] = ()
     white: tuple[float, ...] = ()
     """For each band in use, or one for all: the range of an image of more than 8 bits."""
+    separate: bool = False
+    """Whether each is a file of its own, as nnU-Net has them: NAME_0000, NAME_0001 and so on."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["count"], *(tuple(stored[key]) for key in ("chosen", "black", "white")))
+        return cls(
+            **{**stored, **{key: tuple(stored[key]) for key in ("chosen", "black", "white")}}
+        )
 
     @property
     def channels(self) -> int:

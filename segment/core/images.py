@@ -1,6 +1,6 @@
 """Reading photos: the one reader of every command."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from math import gcd
@@ -15,6 +15,7 @@ from PIL import ExifTags, Image
 
 from segment.core.bands import Bands, Raster
 from segment.core.errors import UserError, require
+from segment.core.excerpts import some
 from segment.core.scenes import Window, open_scene, raster_of, read_window
 from segment.core.volumes import VOLUME_SUFFIXES, Volume, open_volume
 
@@ -229,6 +230,13 @@ def read_raster(path: Path | str, part: Part = None, shrink: int = 1) -> Raster:
         if shrink > 1:
             draft(image, shrink)
         return raster_of_picture(image)
+
+
+def read_bands(files: Sequence[Path | str], part: Part = None) -> Raster:
+    """One image from a file for each band."""
+    planes = [read_raster(file, part).pixels[..., :1] for file in files]
+    require(len({plane.shape for plane in planes}) == 1, f"{some(files)} differ in size.")
+    return Raster(np.dstack(planes))
 
 
 def raster_of_picture(image: Image.Image) -> Raster:

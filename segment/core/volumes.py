@@ -10,9 +10,10 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.installation import require_extra
+from segment.core.labels import PREDICTION_KEY, checksum
 
 MAX_VALUES = 2**32
-_GDAL_NODATA, _ORIENTATION, _WORLD_TRANSFORMS = 42113, 274, (33922, 34264)
+_GDAL_METADATA, _GDAL_NODATA, _ORIENTATION, _WORLD_TRANSFORMS = 42112, 42113, 274, (33922, 34264)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class Volume:
     orientation: int = 1
     georeferenced: bool = False
     lossy: bool = False
+    notes: str = ""
+    """The free text of its header."""
+
+    def is_prediction(self) -> bool:
+        """Whether it is a mask that we predicted, and that nobody has changed."""
+        return PREDICTION_KEY in self.notes and checksum(self.load()) in self.notes
 
 
 def open_volume(path: Path | str) -> Volume | None:
@@ -74,7 +81,8 @@ def _tiff(path: Path | str) -> Volume | None:
         series: Any = file.series[0]
         page, shape, axes = series.keyframe, series.shape, series.axes
         # Palettes, CMYK and YCbCr are ways to store a picture's colours, and are no bands.
-        if page.photometric > 2 and shape == page.shape:
+        notes = f"{page.description} {page.tags.valueof(_GDAL_METADATA)}"
+        if page.photometric > 2 and shape == page.shape and PREDICTION_KEY not in notes:
             return None
         alike = [other for other in file.series if other.shape == shape]
         if "Q" in axes and "S" not in axes:  # a bare array, which tifffile has cut into pages
@@ -85,6 +93,7 @@ def _tiff(path: Path | str) -> Volume | None:
             "alpha": page.extrasamples[-1:] in ((1,), (2,)),
             "orientation": int(turn) if turn in range(1, 9) else 1,
             "georeferenced": any(code in page.tags for code in _WORLD_TRANSFORMS),
+            "notes": notes,
             "lossy": page.compression in (6, 7),
         }
         places = [file.series.index(other) for other in alike]  # a writer may append one by one
@@ -107,7 +116,8 @@ def _nifti(path: Path | str) -> Volume:
     import nibabel
 
     image: Any = nibabel.load(path)
-    return _volume(path, image.shape, "XYZCCCC"[: image.ndim], lambda: image.dataobj)
+    axes, notes = "XYZCCCC"[: image.ndim], str(image.header["descrip"])
+    return _volume(path, image.shape, axes, lambda: image.dataobj, notes=notes)
 
 
 def _dicom(path: Path | str) -> Volume:

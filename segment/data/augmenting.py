@@ -56,9 +56,9 @@ def write_augmented(
         image, mask = dataset.read(entry)
         source = Path(entry.pair.photo)
         # A copy of the file would look different where our settings scale it or do not turn it.
-        turned = entry.facts.exif_doubt or entry.facts.orientation != UPRIGHT
+        turned = entry.info.exif_doubt or entry.info.orientation != UPRIGHT
         is_whole = entry.pair.part is None and dataset.bands == Bands()
-        if is_whole and not (turned or entry.facts.ranges) and dataset.settings.exif:
+        if is_whole and not (turned or entry.info.ranges) and dataset.settings.exif:
             with atomic(folder / "images" / f"{name}{source.suffix}") as scratch:
                 source.copy(scratch)
         else:

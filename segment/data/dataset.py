@@ -17,21 +17,21 @@ from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.images import open_image, upright
 from segment.core.labels import VOID, Labels
 from segment.data.audit.copies import fingerprints, stacked
-from segment.data.audit.survey import Facts, load_mask, load_photo
+from segment.data.audit.survey import PairInfo, load_mask, load_photo
 from segment.data.decoding.classes import ClassMap
 from segment.data.decoding.encoding import Encoding
-from segment.data.decoding.masks import Shade
+from segment.data.decoding.masks import MaskValue
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
-from segment.data.record import Record, Trace
+from segment.data.many_files import map_for
+from segment.data.record import PairDigest, Record
 from segment.data.settings import Settings
 from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
-from segment.data.threads import map_for
 
 LEFT_OUT = "left_out"
 """The split of the training photos that would give away one for validation or testing."""
-UNLABELLED = "unlabelled"
+UNLABELLED_SPLIT = "unlabelled"
 MASKS_MEASURED, _MEASURED_SIDE = 24, 1200
 
 
@@ -62,7 +62,7 @@ class Entry(Item):
     """An item with all that the audit learnt of it, for this package's own use."""
 
     pair: Pair = field(compare=False, repr=False)
-    facts: Facts = field(compare=False, repr=False)
+    info: PairInfo = field(compare=False, repr=False)
     classes: bytes = field(compare=False, repr=False)
     """The class index, or VOID, of each of the mask's shades."""
     filling: Path | None = field(default=None, compare=False, repr=False)
@@ -70,14 +70,14 @@ class Entry(Item):
 
     def pixels(self) -> np.ndarray:
         """How many pixels hold each of the 256 values of a mask."""
-        counts = self.facts.counts or [self.size[0] * self.size[1]]
+        counts = self.info.counts or [self.size[0] * self.size[1]]
         return np.bincount(list(self.classes), counts, VOID + 1).astype(np.int64)
 
 
-def traces(entries: Sequence[Entry]) -> tuple[Trace, ...]:
-    prints = fingerprints(stacked([entry.facts.thumbnail for entry in entries]))
+def digests_of(entries: Sequence[Entry]) -> tuple[PairDigest, ...]:
+    prints = fingerprints(stacked([entry.info.thumbnail for entry in entries]))
     return tuple(
-        Trace(entry.photo_digest, entry.facts.mask_digest, bits.tobytes().hex())
+        PairDigest(entry.photo_digest, entry.info.mask_digest, bits.tobytes().hex())
         for entry, bits in zip(entries, prints, strict=True)
     )
 
@@ -89,7 +89,7 @@ class Decoder:
     encoding: Encoding
     classes: ClassMap
 
-    def index_of(self, shade: Shade) -> int | None:
+    def index_of(self, shade: MaskValue) -> int | None:
         number = self.encoding.id_of(shade)
         return None if number is None else self.classes.index.get(number)
 
@@ -105,7 +105,7 @@ class Dataset:
     settings: Settings
     config: dict[str, Any]
     """The `data` config, with the root that it came to."""
-    ancestors: tuple[Trace, ...] = ()
+    ancestors: tuple[PairDigest, ...] = ()
     """The photos that earlier models in this line trained on."""
     sparse: bool = False
     """Whether the labels are clicks, scribbles or samples."""
@@ -139,7 +139,7 @@ class Dataset:
         """At its own size, or resized to `size`, for which a large JPEG is decoded only in part."""
         entry, size = self.entries[item.name], size or item.size
         shrink = min(item.size[0] // size[0], item.size[1] // size[1])
-        raster = upright(load_photo(entry.pair, shrink), entry.facts.orientation)
+        raster = upright(load_photo(entry.pair, shrink), entry.info.orientation)
         height, width = raster.pixels.shape[:2]
         step = item.size[0] // height
         _require_unchanged(entry, (step * height, step * width) == item.size)
@@ -153,14 +153,14 @@ class Dataset:
     def read_mask(self, item: Item, size: Size) -> np.ndarray:
         entry = self.entries[item.name]
         return (
-            self.read(item, size).mask if entry.facts.has_nodata else self._mask(entry, size, None)
+            self.read(item, size).mask if entry.info.has_nodata else self._mask(entry, size, None)
         )
 
     def _mask(self, entry: Entry, size: Size, nodata: np.ndarray | None) -> np.ndarray:
         if entry.pair.mask is None:
             return np.full(size, entry.classes[0], np.uint8)
         mask = load_mask(entry.pair, self.settings.exif).void_where(nodata)
-        _require_unchanged(entry, (*mask.shades, mask.size) == (*entry.facts.shades, entry.size))
+        _require_unchanged(entry, (*mask.shades, mask.size) == (*entry.info.shades, entry.size))
         return resize_mask(mask.paint(list(entry.classes)), size)
 
     @cached_property
@@ -200,9 +200,13 @@ class Dataset:
 
     def record(self) -> dict[str, Any]:
         """What a model card keeps, to find this data again and to tell what has changed."""
-        train, val, left_out = (traces(self.sides.get(s, [])) for s in ("train", "val", LEFT_OUT))
+        train, val, left_out = (
+            digests_of(self.sides.get(s, [])) for s in ("train", "val", LEFT_OUT)
+        )
         encoding = self.decoder.encoding
-        seen = tuple(dict.fromkeys(self.ancestors + traces(self.sides.get(UNLABELLED, []))))
+        seen = tuple(
+            dict.fromkeys(self.ancestors + digests_of(self.sides.get(UNLABELLED_SPLIT, [])))
+        )
         return Record(self.config, encoding, train, val, seen, left_out).to_json()
 
     def _listed(self, source: str, valid: list[str]) -> list[Item]:

@@ -11,6 +11,7 @@ from segment.core.labels import VOID, Labels
 from segment.data.audit.contents import Contents
 from segment.data.audit.history import class_keys, is_unnamed
 from segment.data.dataset import Decoder, Entry
+from segment.data.decoding.classes import default_names
 from segment.data.splits.split_lists import Plan
 
 
@@ -35,7 +36,7 @@ def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
         entry.photo_digest: number
         for number, part in enumerate(parts)
         for entry in part.entries.values()
-        if not entry.facts.predicted
+        if not entry.info.predicted
     }
     uses = Counter(name for part in parts for name in part.entries)
     entries: dict[str, Entry] = {}
@@ -47,7 +48,7 @@ def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
             if last.get(entry.photo_digest, number) != number:
                 outdated.append(str(entry.pair.photo))
                 continue
-            names[name] = unique = name if uses[name] == 1 else f"set{number + 1}/{name}"
+            names[name] = unique = name if uses[name] == 1 else f"{name}@{number + 1}"
             pair, classes = entry.pair._replace(name=unique), entry.classes.translate(table)
             entries[unique] = replace(entry, name=unique, pair=pair, classes=classes)
         plan = contents.plan
@@ -85,4 +86,5 @@ def _joined_labels(parts: Sequence[Decoded]) -> tuple[Labels, list[dict[int, int
                 names.append(labels.names[index])
                 ids.append(max(ids) + 1 if labels.ids[index] in ids else labels.ids[index])
         places.append({index: keys.index(key) for index, key in enumerate(own) if key in keys})
+    names = names if by_name else list(default_names(ids).values())
     return sets[0] if len(names) == len(sets[0]) else Labels.of(names, ids), places

@@ -1,15 +1,23 @@
 """Where the data is: the user's folder, or one in the cache that is generated or downloaded."""
 
+import hashlib
 import logging
 import os
-from collections.abc import Mapping
+import tarfile
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from http.client import HTTPException
 from pathlib import Path
+from shutil import rmtree
 from typing import Any
+from urllib.request import urlopen
+
+from filelock import FileLock
 
 from segment.core.errors import UserError, require, require_number
-from segment.core.files import cache_folder, digest
+from segment.core.files import cache_folder, digest, unwritable
 from segment.core.installation import DOCS
-from segment.data.download import download_and_unpack, filling
+from segment.core.progress import progress
 from segment.data.shapes import write_shapes
 
 log = logging.getLogger(__name__)
@@ -36,13 +44,13 @@ def locate(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def each_set(config: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The config of each root. Lists are the first set's, and so are folders that others lack."""
+    """The config of each root. Lists, `sparse` and folders that others lack are the first's."""
     first, *others = config["root"] if isinstance(config["root"], list) else [config["root"]]
     sets = [{**config, "root": first}]
     for root in others:
         lacking = [key for key in ("images", "masks") if not _is_inside(config.get(key), root)]
         anew = {"val_split": "auto"} if config.get("val_split") == "auto" else {}
-        unset = dict.fromkeys([*lacking, "train_split", "val_split"])
+        unset = dict.fromkeys([*lacking, "train_split", "val_split"]) | {"sparse": False}
         sets.append({**config, "root": root} | unset | anew)
     return sets
 
@@ -126,3 +134,72 @@ def _downloaded(url: str, md5: str) -> Path:
         if scratch:
             download_and_unpack(url, md5, scratch)
     return _absolute(folder)
+
+
+@contextmanager
+def filling(folder: Path) -> Generator[Path | None]:
+    """Give a scratch folder that becomes `folder` once it is whole, or None if that is there.
+
+    Other processes that want the same folder wait for it.
+    """
+    if folder.exists():
+        yield None
+        return
+    scratch = folder.with_name(f".partial.{folder.name}")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".lock.{folder.name}")):
+            if folder.exists():
+                yield None
+                return
+            rmtree(scratch, ignore_errors=True)  # what a killed process left
+            scratch.mkdir()
+            try:
+                yield scratch
+                scratch.rename(folder)
+            finally:
+                rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
+def download_and_unpack(url: str, md5: str, folder: Path) -> None:
+    archive = folder / ".archive"
+    log.info("Downloading %s", url)
+    require(
+        _download(url, archive) == md5,
+        f"The download of {url} is incomplete or altered: its checksum is wrong. {_REMEDY}",
+    )
+    try:
+        with tarfile.open(archive) as tar:
+            members = progress(tar, "Unpacking", unit="file")
+            tar.extractall(folder, members, filter="data")  # nothing lands outside the folder
+    except tarfile.TarError as error:
+        raise UserError(f"Cannot unpack {url}: {error}. {_REMEDY}") from error
+    archive.unlink()
+
+
+_REMEDY = "Try again, or give data.root= a copy of your own."
+
+
+def _download(url: str, archive: Path) -> str:
+    """Returns the checksum."""
+    checksum = hashlib.md5(usedforsecurity=False)
+    with archive.open("wb") as file:
+        for block in _blocks(url):
+            file.write(block)
+            checksum.update(block)
+    return checksum.hexdigest()
+
+
+def _blocks(url: str) -> Iterator[bytes]:
+    try:
+        with urlopen(url, timeout=60) as response:
+            total = int(response.headers.get("Content-Length", 0))
+            bar = progress(None, "Downloading", total=total, unit="B", unit_scale=True)
+            with bar:
+                while block := response.read(2**20):
+                    bar.update(len(block))
+                    yield block
+    except (OSError, HTTPException, ValueError) as error:
+        raise UserError(f"Cannot download {url}: {error}. {_REMEDY}") from error

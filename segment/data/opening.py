@@ -13,11 +13,11 @@ from segment.core.labels import VOID
 from segment.data.audit.contents import Contents
 from segment.data.audit.history import changes_since, in_labels
 from segment.data.audit.review import review
-from segment.data.dataset import LEFT_OUT, Dataset, Decoder, Entry, traces
+from segment.data.dataset import LEFT_OUT, Dataset, Decoder, Entry, digests_of
 from segment.data.findings import Findings
 from segment.data.joining import Decoded, joined
 from segment.data.location import each_set, locate
-from segment.data.record import Record, Trace
+from segment.data.record import PairDigest, Record
 from segment.data.settings import Settings
 from segment.data.splits.groups import Groups
 from segment.data.splits.splitting import split_items
@@ -97,7 +97,7 @@ def _decoded(contents: Contents) -> Decoded:
 
 
 def _predicted(entries: Iterable[Entry], findings: Findings) -> set[str]:
-    names = [entry.name for entry in entries if entry.facts.predicted]
+    names = [entry.name for entry in entries if entry.info.predicted]
     findings.warn("These labels are predictions that nobody changed, so they only train.", names)
     return set(names)
 
@@ -141,13 +141,13 @@ def _reopen(
     same_split = unchanged(_SPLIT_KEYS) and bool(past.val)
     contents = Contents.read(_without_lost_lists(settings) if same_split else settings, findings)
     known = {trace.mask for trace in past.train + past.val}
-    used = [facts for pair, facts in contents.surveyed if pair.name in contents.in_use]
-    same_masks = bool(used) and all(facts.mask_digest in known for facts in used)
+    used = [info for pair, info in contents.surveyed if pair.name in contents.in_use]
+    same_masks = bool(used) and all(info.mask_digest in known for info in used)
     if past.encoding and same_masks and unchanged(_ENCODING_KEYS):
         encoding = past.encoding
     else:
         encoding = contents.choose_encoding()
-    present = {encoding.id_of(shade) for _, facts in contents.surveyed for shade in facts.shades}
+    present = {encoding.id_of(shade) for _, info in contents.surveyed for shade in info.shades}
     classes, changes = in_labels(
         contents.map_classes(encoding),
         card.labels,
@@ -229,7 +229,7 @@ def _as_recorded(pool: list[Entry], groups: Groups, past: Record) -> Splits:
     }
 
 
-def _named(entries: Iterable[Entry], recorded: Iterable[Trace]) -> set[str]:
+def _named(entries: Iterable[Entry], recorded: Iterable[PairDigest]) -> set[str]:
     """The names of the very photos that were `recorded`."""
     digests = {trace.photo for trace in recorded}
     return {entry.name for entry in entries if entry.photo_digest in digests}
@@ -241,7 +241,7 @@ def _giveaways(splits: Splits, groups: Groups, findings: Findings) -> set[str]:
     training = {item.name for item in train}
     # One list for both is typed on purpose, to see whether the network can learn at all.
     held = [i for i in splits["val"] + splits.get("test", []) if i.name not in training]
-    names = training & groups.copies_of(traces(held))
+    names = training & groups.copies_of(digests_of(held))
     frames = groups.overlapping([item for item in train if item.name not in names], held)
     if 2 * len(frames) <= len(training - names):
         names |= frames
@@ -280,7 +280,7 @@ def _require_trainable(dataset: Dataset) -> None:
         "No pair is left to validate on. Add photos that the model of init_from has not trained on."
         if dataset.ancestors
         else "No pair is left to validate on. Correct some of the predictions by hand."
-        if any(entry.facts.predicted for entry in dataset.entries.values())
+        if any(entry.info.predicted for entry in dataset.entries.values())
         else "No pair is left to validate on. Check data.val_split, or give data.val_split=auto.",
     )
     shown = {index for item in dataset.entries.values() for index in item.classes} - {VOID}

@@ -8,7 +8,7 @@ from segment.core.errors import UserError
 from segment.data.decoding.encoding import Encoding
 
 
-class Trace(NamedTuple):
+class PairDigest(NamedTuple):
     """Enough to know a pair again under any name, and a copy of its photo too."""
 
     photo: str
@@ -20,11 +20,11 @@ class Trace(NamedTuple):
 class Record:
     settings: dict[str, Any] = field(default_factory=dict)
     encoding: Encoding | None = None
-    train: tuple[Trace, ...] = ()
-    val: tuple[Trace, ...] = ()
-    ancestors: tuple[Trace, ...] = ()
+    train: tuple[PairDigest, ...] = ()
+    val: tuple[PairDigest, ...] = ()
+    ancestors: tuple[PairDigest, ...] = ()
     """What else the model has learnt from: through earlier models, or without labels."""
-    left_out: tuple[Trace, ...] = ()
+    left_out: tuple[PairDigest, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         traces = {key: " ".join(map(":".join, getattr(self, key))) for key in _TRACES}
@@ -36,7 +36,7 @@ class Record:
         try:
             encoding = Encoding.from_json(stored["encoding"]) if stored.get("encoding") else None
             traces = (
-                tuple(Trace(*entry.split(":")) for entry in stored.get(key, "").split())
+                tuple(PairDigest(*entry.split(":")) for entry in stored.get(key, "").split())
                 for key in _TRACES
             )
             return cls(dict(stored.get("settings", {})), encoding, *traces)

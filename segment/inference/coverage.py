@@ -40,8 +40,10 @@ class Embedder:
         return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-6)
 
 
-def doubt(prediction: Prediction) -> float:
+def doubt(prediction: Prediction | Sequence[Prediction]) -> float:
     """The mean probability that the model gives to other classes than its answer."""
+    if isinstance(prediction, Sequence):
+        return float(np.mean(list(map(doubt, prediction))))
     logits = prediction.logits
     return float(np.mean(1 - 1 / np.exp(logits - logits.max(-1, keepdims=True)).sum(-1)))
 

@@ -10,15 +10,9 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from segment.core.geometry import resize_photo, with_longer_side
-from segment.core.labels import VOID, Labels
+from segment.core.labels import PREDICTION_KEY, VOID, Labels, checksum
 
-MARK = "segment_prediction"
-"""Holds a mask's `checksum`, by which training knows a prediction that nobody has corrected."""
 _JPEG_SIDE = 65_500
-
-
-def checksum(ids: np.ndarray) -> str:
-    return f"{zlib.crc32(np.ascontiguousarray(ids).data):08x}"
 
 
 def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
@@ -31,7 +25,7 @@ def user_ids(indices: np.ndarray, labels: Labels) -> np.ndarray:
 def mask_png(indices: np.ndarray, labels: Labels) -> bytes:
     """A palette PNG of the user's ids, or a 16-bit one if a palette cannot hold them."""
     ids, notes = user_ids(indices, labels), PngInfo()
-    notes.add_text(MARK, checksum(ids))
+    notes.add_text(PREDICTION_KEY, checksum([ids]))
     mask = Image.fromarray(ids)
     if mask.mode == "L":
         palette = np.zeros((256, 3), np.uint8)
@@ -55,10 +49,12 @@ def geotiff(indices: np.ndarray, labels: Labels, crs: Any = None, transform: Any
             mask.update_tags(
                 1, **{f"class_{i}": n for i, n in zip(labels.ids, labels.names, strict=True)}
             )
-            ids = table[indices]
-            mask.update_tags(**{MARK: checksum(ids)})
-            for top in range(0, height, 256):
-                rows = ids[top : top + 256]
+            tops = range(0, height, 256)
+            mask.update_tags(
+                **{PREDICTION_KEY: checksum(table[indices[y : y + 256]] for y in tops)}
+            )
+            for top in tops:
+                rows = table[indices[top : top + 256]]
                 mask.write(rows, 1, window=((top, top + len(rows)), (0, width)))
         return file.read()
 

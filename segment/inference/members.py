@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from segment.core.card import ModelCard
+from segment.core.card import ModelCard, find_model
 from segment.core.errors import require
 from segment.core.keys import Place
-from segment.core.model_files import find_model
 
 
 def find_models(checkpoint: Place | Sequence[Place]) -> list[Path]:

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segment.core.counting import joint_counts
 from segment.core.errors import require_choice
 from segment.core.files import atomic
 from segment.core.geometry import bilinear, resize_mask, resize_photo, with_longer_side
-from segment.core.labels import Labels
+from segment.core.labels import Labels, joint_counts
 from segment.core.overlay import overlay
 from segment.inference.encoding import geotiff, jpeg, mask_png, user_ids
 from segment.inference.objects.ground import Grid, Ground

@@ -5,21 +5,28 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from io import BytesIO
+from functools import partial
 from itertools import batched
 from math import prod
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from segment.core.bands import Raster
+from segment.core.bands import Bands, Raster
 from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size, bilinear, resize_photo
-from segment.core.images import open_image, raster_of_picture, read_raster, size_of, upright
+from segment.core.images import (
+    raster_of_picture,
+    read_bands,
+    read_raster,
+    size_of,
+    upright,
+)
 from segment.core.keys import Place, require_known
 from segment.core.labels import VOID, Labels
 from segment.core.progress import waiting
@@ -105,8 +112,10 @@ class Predictor:
         if isinstance(image, str | PathLike):
             return self._read_file(Path(image).expanduser())
         if isinstance(image, bytes):
-            with open_image(BytesIO(image)) as opened:
-                return self.read(opened)
+            with TemporaryDirectory() as folder:  # the readers of deep images take only files
+                file = Path(folder, "image.tif" if image[:2] in (b"II", b"MM") else "image")
+                file.write_bytes(image)
+                return self._read_file(file)
         if isinstance(image, Image.Image):
             return self._input(upright(raster_of_picture(image)))
         if isinstance(image, list | tuple):
@@ -144,12 +153,17 @@ class Predictor:
     def _read_file(self, path: Path) -> Input:
         require(not path.is_dir(), f"{path} is a folder. {_MANY}")
         bands = self.card.preprocessing.bands
-        if count := slices_of(path, bands):
-            slices = (self._input(upright(read_raster(path, page)), path) for page in range(count))
+        if bands.separate:
+            before, found_it, after = path.name.rpartition("_0000.")
+            require(found_it, f"This model takes a file for each band. Give NAME_0000, not {path}.")
+            files = [path.with_name(f"{before}_{band:04}.{after}") for band in range(bands.count)]
+        read = partial(read_bands, files) if bands.separate else partial(read_raster, path)
+        if count := slices_of(path, Bands(1) if bands.separate else bands):
+            slices = (self._input(upright(read(page)), path) for page in range(count))
             found = self.map(self.finish, slices, lambda one: pixels_of(one.image))
             return Input(done=StackPrediction(list(found), path))
-        if not is_georeferenced(path):
-            return self._input(upright(read_raster(path)), path)
+        if bands.separate or not is_georeferenced(path):
+            return self._input(upright(read()), path)
         with open_scene(path) as scene:
             grid, strips = Grid(scene.crs, scene.transform), Strips(scene, bands)
             tiling = prod(strips.shape) > _SCENE_VALUES and self._tiling_for(strips)

@@ -17,9 +17,8 @@ from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.geometry import resize_photo, with_longer_side
 from segment.core.images import header_of
-from segment.core.labels import VOID
+from segment.core.labels import PREDICTION_KEY, VOID, checksum
 from segment.core.scenes import read_window
-from segment.inference.encoding import MARK, checksum
 from segment.inference.prediction import Prediction, Table
 
 if TYPE_CHECKING:
@@ -141,11 +140,11 @@ class StackPrediction(Sequence[Prediction]):
 
             source: Any = nibabel.load(self.source)
             image = nibabel.Nifti1Image(mask.T, source.affine)
-            image.header["descrip"] = f"{MARK}={checksum(mask)}"
+            image.header["descrip"] = f"{PREDICTION_KEY}={checksum(mask)}"
             return gzip.compress(image.to_bytes(), 1, mtime=0)
         import tifffile
 
-        notes, file = {"axes": "ZYX", MARK: checksum(mask)}, BytesIO()
+        notes, file = {"axes": "ZYX", PREDICTION_KEY: checksum(mask)}, BytesIO()
         tifffile.imwrite(file, mask, photometric="minisblack", compression="zlib", metadata=notes)
         return file.getvalue()
 

@@ -109,7 +109,7 @@ def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
 
     each = min(6, max(1, _CLASS_PICTURES // max(1, len(labels))))
     train = dataset.sides["train"]
-    turned = [entry for entry in used if entry.facts.exif_doubt == "both"]
+    turned = [entry for entry in used if entry.info.exif_doubt == "both"]
     return {
         "classes": [
             [figure(entry, sample(entry), index) for entry in _showing(index, used, each)]
@@ -140,7 +140,7 @@ def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
     """Entries with the class, from where it is largest to where it is smallest."""
 
     def share(entry: Entry) -> float:
-        counts = zip(entry.classes, entry.facts.counts, strict=False)
+        counts = zip(entry.classes, entry.info.counts, strict=False)
         return sum(n for own, n in counts if own == index) / (entry.size[0] * entry.size[1])
 
     ranked = sorted((e for e in entries if index in e.classes), key=share, reverse=True)

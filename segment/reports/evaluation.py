@@ -8,10 +8,13 @@ from typing import Any
 from segment.core.bands import as_picture
 from segment.core.files import discard, write_json
 from segment.core.progress import progress
+from segment.core.scenes import open_scene
 from segment.core.tables import write_csv
 from segment.data.dataset import LEFT_OUT, Dataset, Item
 from segment.data.splits.unseen import Selection
+from segment.inference.prediction import Grid
 from segment.inference.predictor import Input, Predictor
+from segment.inference.rasters import is_georeferenced
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
 from segment.reports.objects import OBJECTS_FILE, ObjectReport
@@ -108,10 +111,21 @@ def summary(metrics: Mapping[str, Any]) -> str:
 def _score(
     predictor: Predictor, dataset: Dataset, sheet: ScoreSheet, objects: ObjectReport | None
 ) -> Examples:
+    def grid_of(item: Item) -> Grid | None:
+        """Cleaning up then has the units that it has in `predict`."""
+        if not (predictor.options.min_area or predictor.options.close_gaps):
+            return None
+        if not is_georeferenced(photo := Path(dataset.entries[item.name].pair.photo)):
+            return None
+        with open_scene(photo) as scene:
+            return Grid(scene.crs, scene.transform)
+
     def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example, Any]]:
         """All the work on full-size pixels, so that it runs in the predictor's threads."""
         samples = [dataset.read(item) for item in batch]
-        predictions = predictor.finish([Input(sample.image) for sample in samples])
+        predictions = predictor.finish(
+            [Input(s.image, grid=grid_of(item)) for item, s in zip(batch, samples, strict=True)]
+        )
         results = []
         for item, sample, prediction in zip(batch, samples, predictions, strict=True):
             measures = measure(sample.mask, prediction.indices, prediction.logits)

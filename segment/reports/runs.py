@@ -13,7 +13,7 @@ from segment.core.configs import dotted
 from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
 from segment.core.ledger import STATE
-from segment.data.record import Record, Trace
+from segment.data.record import PairDigest, Record
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,8 +27,9 @@ INCIDENTAL = (
 """Runs that differ only in these are one variant."""
 _PATHS_TO = {
     TRAINED_ON: ("data.root", "data.images", "data.masks", "data.train_split", "data.val_split"),
-    STARTING_WEIGHTS: ("init_from", "model.weights"),
+    STARTING_WEIGHTS: ("init_from", "teacher", "model.weights"),
 }
+_CHOSEN = ("model.recipe.side", "model.recipe.zoom", "data.size", "data.zoom")
 _PLACES = ("output", "resume")
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError, UserError)
 _SCORES = ("miou", "pixel_accuracy", "mean_class_accuracy", "fwiou", "mean_boundary_iou")
@@ -136,6 +137,9 @@ def _read(folder: Path, root: Path) -> Run:
         config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else {}
         choices = about.get("choices", {})
         settings = {k: v for k, v in dotted(config) if k not in (*_PLACES, *choices)}
+        if "choice" in about:  # the scale that model=auto chooses differs a little between folds
+            typed = about.get("changes", {})
+            settings = {k: v for k, v in settings.items() if k in typed or k not in _CHOSEN}
         settings |= _inputs(folder / "card.json", settings)
     except _UNREADABLE as error:
         return Run(name, folder, {"status": "unreadable", "error": str(error)}, {}, {})
@@ -159,7 +163,7 @@ def _inputs(card_file: Path, settings: dict[str, Any]) -> dict[str, str | None]:
     }
 
 
-def _pairs(traces: Iterable[Trace]) -> list[tuple[str, str]]:
+def _pairs(traces: Iterable[PairDigest]) -> list[tuple[str, str]]:
     return sorted((trace.photo, trace.mask) for trace in traces)
 
 

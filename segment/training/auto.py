@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
 from segment.core.presets import merged, model_preset, preset
@@ -24,6 +25,10 @@ FINE = {
     "fine": 24,
     "recipe": {"lr": 0.004, "class_weights": None, "loss_stride": 1, "batch_size": 4},
 }
+MEASUREMENTS = {"colour": 0.0}
+"""The levels of many bands tell the class, so they are not varied."""
+MAP = {"scale": [1.0, 1.0], "aspect": 1.0, "vertical_flip": 0.5}
+"""A scene has one scale, and no up or down."""
 SIDES = range(448, 139, -14)
 
 type Choice = dict[str, Any]
@@ -41,14 +46,16 @@ def choose(dataset: Dataset, config: Mapping[str, Any], device: torch.device) ->
         reason = "mobilenet_segnet, as generated shapes need no download"
         return {"model": model_preset("mobilenet_segnet"), "reason": reason}
     if dataset.bands.channels != 3:
-        return _fine(dataset, side, 1, f"the images have {dataset.bands.channels} bands")
+        return _fine(
+            dataset, config["data"], side, 1, f"the images have {dataset.bands.channels} bands"
+        )
     if dataset.is_scene and side < SMALL_BLOCK:
-        return _fine(dataset, side, 1, "the scene is small")
+        return _fine(dataset, config["data"], side, 1, "the scene is small")
     if not dataset.sparse and len(dataset.labels) <= MOST_FINE_CLASSES:
         thickness = _thickness(dataset)
         if thickness < THIN * side:
             why = f"the objects are only about {thickness:.0f} pixels thick"
-            return _fine(dataset, side, min(1, ENOUGH_PIXELS / thickness), why)
+            return _fine(dataset, config["data"], side, min(1, ENOUGH_PIXELS / thickness), why)
     return _semantic(dataset, config["minutes"] or 2, device, config["precision"])
 
 
@@ -76,33 +83,35 @@ def settled(config: Mapping[str, Any], choice: Choice) -> dict[str, Any]:
     return merged(config, changes) | recipe | {"model": model}
 
 
-def continued(network: Mapping[str, Any]) -> Choice:
-    """The network of `init_from`, under the recipe of the option that is most like it."""
-    options = [
-        preset("model", name) for name in ("dinov2", "timm_fpn", "mobilenet_segnet", "fcn_resnet50")
-    ]
+def continued(card: ModelCard) -> Choice:
+    """The network and scale of `init_from`, under the recipe of the option most like it."""
+    names, network = ("dinov2", "timm_fpn", "mobilenet_segnet", "fcn_resnet50"), card.network
+    options = (preset("model", name) for name in names)
     option = next((o for o in options if o["_target_"] == network["_target_"]), {})
     recipe = merged(option, FINE if network.get("fine") else {}).get("recipe", {})
+    own = card.preprocessing
     return {
         "model": model_preset({**network, "recipe": recipe}),
+        "data": {"size": list(own.size), "resize": own.resize, "zoom": own.zoom},
+        "augment": {} if own.bands.channels == 3 else MEASUREMENTS,
         "reason": "the network of init_from",
     }
 
 
-def _fine(dataset: Dataset, photo_side: float, scale: float, why: str) -> Choice:
-    model = merged(model_preset("timm_fpn"), FINE)
-    side = min(160, 32 * max(1, round(photo_side * scale / 32)))
-    is_tiled = dataset.is_scene or photo_side * scale > LARGEST_WHOLE
-    zoom = round(scale if is_tiled else photo_side * scale / side, 2)
-    model["recipe"] |= {"side": side, "zoom": [zoom, zoom]}
-    choice: Choice = {"model": model, "data": {}, "augment": {}}
-    if is_tiled:
-        choice["data"] = {"resize": "native", "zoom": zoom}
-    if dataset.bands.channels != 3:  # they are measurements, and their levels tell the class
-        choice["augment"] |= {"colour": 0.0}
-    if dataset.is_scene:  # which has one scale, and no up or down
-        choice["augment"] |= {"scale": [1.0, 1.0], "aspect": 1.0, "vertical_flip": 0.5}
-    return choice | {"reason": f"timm_fpn with fine detail at {scale:.0%} of the scale, as {why}"}
+def _fine(dataset: Dataset, data: Mapping[str, Any], side: float, scale: float, why: str) -> Choice:
+    """For photos of that `side`, seen at `scale` of it."""
+    size = [min(160, 32 * max(1, round(side * scale / 32)))] * 2
+    size, resize = size if data["size"] == "auto" else data["size"], data["resize"]
+    if resize == "auto":
+        resize = "native" if dataset.is_scene or side * scale > LARGEST_WHOLE else "scale"
+    zoom = scale if resize == "native" else side * scale / sqrt(size[0] * size[1])
+    augment = {} if dataset.bands.channels == 3 else MEASUREMENTS
+    return {
+        "model": merged(model_preset("timm_fpn"), FINE),
+        "data": {"size": size, "resize": resize, "zoom": max(0.1, round(zoom, 2))},
+        "augment": augment | MAP if dataset.is_scene else augment,
+        "reason": f"timm_fpn with fine detail at {scale:.0%} of the scale, as {why}",
+    }
 
 
 def _semantic(dataset: Dataset, minutes: float, device: torch.device, precision: str) -> Choice:

@@ -193,6 +193,8 @@ class FromCache(torch.nn.Module):
             features = torch.stack([load_file(file)["features"] for file in files]).to(
                 images.device
             )
+        if features is not None and not torch.is_autocast_enabled(images.device.type):
+            features = features.float()
         return self.model.weighted_logits(images, features)[0][1]
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from segment.core.card import has_checkpoint
 from segment.core.errors import require
 from segment.core.files import read_json, write_json, write_text
-from segment.core.model_files import has_checkpoint
 
 CARD_FILE = "card.json"
 WRITES = ("config.yaml", "run.json", CARD_FILE, "train.txt", "val.txt", "checkpoints", "logs")

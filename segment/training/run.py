@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from segment.core.card import ModelCard
+from segment.core.card import ModelCard, find_model, has_checkpoint, last_checkpoint
 from segment.core.errors import UserError, require, require_choice
-from segment.core.files import read_json, remove_partial_files, write_text
+from segment.core.files import digest, read_json, remove_partial_files, write_text
 from segment.core.installation import versions
-from segment.core.model_files import has_checkpoint, last_checkpoint
+from segment.core.ledger import fingerprint
 from segment.core.outputs import claim
 from segment.data.dataset import Dataset
 from segment.data.loading.datamodule import SegmentationDataModule
@@ -29,6 +29,7 @@ from segment.models.devices import pick_dtype
 from segment.models.segmenter import try_out
 from segment.models.weights import load_earlier
 from segment.reports import evaluation
+from segment.reports.runs import STARTING_WEIGHTS
 from segment.training import auto
 from segment.training.feature_cache import FromCache
 from segment.training.module import SegmentationModule, score_names
@@ -157,7 +158,7 @@ def _prepare(
     if auto.is_auto(config):
         choice = record.content.get("choice") if card else None
         choice = choice or (
-            auto.continued(earlier[1].network) if earlier else auto.choose(dataset, config, device)
+            auto.continued(earlier[1]) if earlier else auto.choose(dataset, config, device)
         )
         config = auto.settled(config, choice)
         require(
@@ -170,6 +171,8 @@ def _prepare(
     if teacher:
         dataset = _taught(dataset, teacher, config, record)
     loading = {key: config["data"][key] for key in LOADER_KEYS}
+    if card:
+        loading |= {key: getattr(card.preprocessing, key) for key in ("size", "resize", "zoom")}
     data = SegmentationDataModule(
         dataset, **loading, augment=config["augment"], seed=config["seed"]
     )
@@ -187,6 +190,8 @@ def _prepare(
         **{key: config[key] for key in ("optimizer", "loss", "compile")},
     )
     module.card, module.provenance = card, {key: config[key] for key in ("precision", "seed")}
+    if start := card.provenance.get(STARTING_WEIGHTS) if card else _starting_weights(config):
+        module.provenance[STARTING_WEIGHTS] = start
     module.adapt_to(data)
     assert module.card
     if earlier:
@@ -207,6 +212,13 @@ def _prepare(
         device.type,
     )
     return config, module, data
+
+
+def _starting_weights(config: dict[str, Any]) -> str | None:
+    """A digest of what the run starts from, if any of that is in files, which may change."""
+    starts = [config["init_from"], config["teacher"], config["model"]["weights"]]
+    known = [fingerprint(find_model(s)) if s and Path(s).exists() else s for s in starts]
+    return digest(known) if known != starts else None
 
 
 def _taught(

@@ -19,7 +19,7 @@ from lightning.pytorch import Callback
 from torch import Tensor
 
 from segment.core.labels import VOID
-from segment.data.dataset import UNLABELLED, Entry
+from segment.data.dataset import UNLABELLED_SPLIT, Entry
 from segment.data.loading.datasets import TrainingWindows
 from segment.training.time_budget import TimeBudget
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 CELLS = 12_000
 """The most labelled patches that the probe is fitted on."""
 DECAY, LIKENESS, CONFIDENCE = 3e-3, 0.1, 0.6
-DENSE_PRIOR = 0.6
+DENSE_PRIOR = 0.3
 """A probe on whole masks overlooks rare classes, so its prior is flattened by this power."""
 
 type Cells = tuple[Tensor, Tensor]
@@ -43,14 +43,14 @@ class SelfTraining(Callback):
         if not isinstance(windows, TrainingWindows):
             return
         dataset, start = windows.dataset, perf_counter()
-        partial = dataset.sides["train"] * dataset.sparse + dataset.sides.get(UNLABELLED, [])
+        partial = dataset.sides["train"] * dataset.sparse + dataset.sides.get(UNLABELLED_SPLIT, [])
         if all(entry.filling for entry in partial):
             return
         if windows.features and hasattr(module.model.network, "patches"):
             windows.guesses = dict(_Guesser(windows, module.model.network).guesses())
             for budget in (c for c in trainer.callbacks if isinstance(c, TimeBudget)):
                 budget.charge(trainer.strategy.broadcast(perf_counter() - start))
-        elif UNLABELLED in dataset.sides:
+        elif UNLABELLED_SPLIT in dataset.sides:
             windows.items = windows.items[: windows.labelled]
             log.warning("The unlabelled photos go unused: they need model=dinov2, or a teacher=.")
 
@@ -75,6 +75,9 @@ class _Guesser:
         """Class indices for each view that has gaps, at four times the patches' resolution."""
         sparse = self.dataset.sparse
         views = [view for view in self.views if sparse or view[0].pair.mask is None]
+        if not views:
+            log.warning("The unlabelled photos go unused: there is no time left to encode them.")
+            return
         logits = [self._logits(entry, self._grid(file)) for entry, _, file in views]
         # Clicks say little of how common a class is. The guesses themselves say more.
         prior = torch.stack([own.softmax(-1).mean((0, 1)) for own in logits]).mean(0)
@@ -84,15 +87,15 @@ class _Guesser:
             confidence, guess = (
                 F.interpolate(planes, scale_factor=4, mode="bilinear")[0].softmax(0).max(0)
             )
-            doubtful = confidence < (0 if entry in self.drawn else CONFIDENCE)
+            doubtful = confidence < (0 if self._is_clicked(entry) else CONFIDENCE)
             yield file, guess.masked_fill(doubtful, VOID).byte().numpy()
 
     def _logits(self, entry: Entry, grid: Tensor) -> Tensor:
         """In a labelled photo: only the classes drawn there, and more so where it looks alike."""
         logits = self.probe(grid - self.centre)
-        features, shares = self.drawn.get(entry, (grid[:0], grid[:0]))
-        if not len(shares):
+        if not self._is_clicked(entry):
             return logits
+        features, shares = self.drawn[entry]
         likeness = F.normalize(grid - self.centre, dim=-1) @ F.normalize(features - self.centre).T
         votes = (likeness / LIKENESS).exp() @ shares
         # A class whose clicks no view shows gets the others' mean.
@@ -101,6 +104,10 @@ class _Guesser:
         )
         drawn = torch.from_numpy(np.isin(range(shares.shape[1]), list(entry.classes)))
         return (logits + votes.log() / 2).masked_fill(~drawn, -1e4)
+
+    def _is_clicked(self, entry: Entry) -> bool:
+        """A photo has each of its classes drawn. A scene's block has only some."""
+        return entry in self.drawn and len(self.drawn[entry][1]) > 0 and not self.dataset.is_scene
 
     def _grid(self, file: Path) -> Tensor:
         features = self.windows.cached(file)[None].float()

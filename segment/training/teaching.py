@@ -15,9 +15,9 @@ from segment.core.excerpts import some
 from segment.core.files import atomic, cache_folder, digest
 from segment.core.labels import VOID
 from segment.core.ledger import fingerprint
-from segment.core.model_files import find_model
 from segment.core.progress import progress
-from segment.data.dataset import UNLABELLED, Dataset, Entry, Item
+from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, Item
+from segment.inference.members import find_models
 from segment.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -34,23 +34,18 @@ def taught(
     The masks are kept in the cache, for a resumed run and for other students.
     """
     own, theirs = dataset.labels.names, teacher.labels.names
-    require(
-        set(own) <= set(theirs)
-        and teacher.card.preprocessing.bands.channels == dataset.bands.channels,
-        f"teacher={file} lacks the classes or the bands of this data: it has {some(theirs)}.",
-    )
+    require(set(own) <= set(theirs), f"teacher={file} lacks classes: it has {some(theirs)}.")
     table = np.array([own.index(name) if name in own else VOID for name in theirs], np.uint8)
-    folder = cache_folder(
-        "teachers", digest(fingerprint(find_model(file)), own, str(dataset.bands))
-    )
+    folder = cache_folder("teachers", digest(*map(fingerprint, find_models(file)), own))
+    as_taught = replace(dataset, bands=teacher.card.preprocessing.bands)
     partial = dataset.sides["train"] if dataset.sparse else []
-    wanted = partial + sorted(dataset.sides.get(UNLABELLED, []), key=lambda e: e.photo_digest)
+    wanted = partial + sorted(dataset.sides.get(UNLABELLED_SPLIT, []), key=lambda e: e.photo_digest)
     require(wanted, "A teacher needs something to label. Give data.unlabelled=DIR.")
 
     def label(batch: Sequence[Entry]) -> list[Entry]:
         files = {entry: folder / f"{entry.photo_digest}.png" for entry in batch}
         due = [entry for entry in batch if not files[entry].exists()]
-        predictions = teacher.prepared([dataset.read(entry).image for entry in due])
+        predictions = teacher.prepared([as_taught.read(entry).image for entry in due])
         for entry, prediction in zip(due, predictions, strict=True):
             with atomic(files[entry]) as scratch:
                 Image.fromarray(table[prediction.indices]).save(scratch, compress_level=1)
@@ -65,7 +60,7 @@ def taught(
     spent = perf_counter() - start
     log.info("The teacher labelled %d of %d photos in %.0f s.", len(done), len(wanted), spent)
     sides = {
-        side: [done.get(e.name, e) for e in entries if side != UNLABELLED or e.name in done]
+        side: [done.get(e.name, e) for e in entries if side != UNLABELLED_SPLIT or e.name in done]
         for side, entries in dataset.sides.items()
     }
     return replace(dataset, sides=sides, entries=dataset.entries | done), spent

@@ -48,9 +48,9 @@ def test_only_changed_pairs_are_decoded_again_and_the_data_is_not_written_to(roo
     pixels = opened(root).pixels("train")
     assert snapshot(root) == before
 
-    decoded, facts = [], survey._facts
+    decoded, facts = [], survey._examine
     monkeypatch.setattr(
-        survey, "_facts", lambda pair, exif: decoded.append(pair.name) or facts(pair, exif)
+        survey, "_examine", lambda pair, exif: decoded.append(pair.name) or facts(pair, exif)
     )
     assert (opened(root).pixels("train") == pixels).all()
     assert decoded == []

@@ -12,8 +12,7 @@ from data.test_annotations import boxes
 from data.test_exports import listed, write
 from pycocotools.coco import COCO
 
-from segment.core.labels import Labels
-from segment.data.layouts.drawn import DIGEST_KEY
+from segment.core.labels import PREDICTION_KEY, Labels
 from segment.inference.results import annotations
 
 LABELS = Labels.of(["background", 'a <b> & "c"', "车"], [0, 3, 7])
@@ -76,7 +75,7 @@ def test_a_prediction_is_known_until_it_is_changed(root, tool):
     assert [pair.predicted for pair in listed(root).pairs] == [True, True]
     text = file.read_text("utf-8")
     if tool == "cvat":  # which drops the fields that it does not know
-        text = re.sub(rf' {DIGEST_KEY}="\d+"', "", text)
+        text = re.sub(rf' {PREDICTION_KEY}="\d+"', "", text)
     else:
         text = json.dumps(json.loads(text), indent=2, sort_keys=True, ensure_ascii=False)
     write(file, text)

@@ -291,5 +291,35 @@ def test_a_scenes_prediction_lies_on_its_grid_also_when_read_in_strips(
         assert two.colormap(1)[1][:3] == segment.load("run").labels.colours[1]
         np.testing.assert_equal(mask := one.read(1), two.read(1))
     assert np.mean(mask == scene) > 0.97 and np.array_equal(mask == VOID, scene == VOID)
+    fed_back = ("data.masks=whole/masks/scene.tif", "checkpoint=run", "split=all")
+    assert "predictions" in refuse("evaluate", *fed_back)
     succeed("export", "checkpoint=run", "output=deploy")
     assert np.mean(segment.load("deploy")("scene.tif").mask == mask) > 0.999
+
+
+def test_blank_slices_join_no_stacks_and_a_predicted_stack_is_known(root, trained_run, tmp_path):
+    for place, folder in enumerate(("images", "masks")):
+        (root / folder).mkdir(parents=True)
+        for stack in range(4):
+            slices = [(photo(5 * stack + page)[..., 0], truth(page))[place] for page in range(4)]
+            tifffile.imwrite(root / folder / f"{stack}.tif", [0 * slices[0], *slices], **GREY)
+    assert len(names_in(opened(root), "val")) == 5
+    segment.load(trained_run)(root / "images/0.tif").save(root / "masks/0.tif")
+    predicted = [name for name, e in opened(root).entries.items() if e.info.predicted]
+    assert predicted == [f"0#{page}" for page in range(5)]
+
+
+def test_a_model_of_a_file_for_each_band_predicts_from_such(root, tmp_path):
+    for seed in range(4):
+        save(root / f"labelsTr/case{seed}.png", truth(seed))
+        for band in range(2):
+            save(root / f"imagesTr/case{seed}_000{band}.png", photo(seed)[..., band])
+    about = {"channel_names": {"0": "a", "1": "b"}, "labels": {"background": 0, "bar": 1}}
+    (root / "dataset.json").write_text(json.dumps(about))
+    succeed(
+        "train", *SEGNET, "data=folder", f"data.root={root}", "epochs=1", f"output={tmp_path}/run"
+    )
+    keys = (f"checkpoint={tmp_path}/run", f"input={root}/imagesTr", f"output={tmp_path}/out")
+    assert "4 images" in succeed("predict", *keys)
+    expected = segment.load(tmp_path / "run")(photo(0)[..., :2]).mask
+    np.testing.assert_equal(np.asarray(Image.open(tmp_path / "out/masks/case0_0000.png")), expected)

@@ -8,7 +8,7 @@ from segment.core.installation import CONF
 from segment.models import dinov2
 from segment.models.checkpoint import BUILT_IN_NETWORKS
 
-MODELS = sorted(file.stem for file in (CONF / "model").glob("*.yaml"))
+MODELS = sorted(file.stem for file in (CONF / "model").glob("*.yaml") if file.stem != "auto")
 
 
 def images(count, height, width):

@@ -13,7 +13,7 @@ from segment.core.card import ModelCard
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
 from segment.data.dataset import Item
-from segment.data.record import Record, Trace
+from segment.data.record import PairDigest, Record
 from segment.scoring.sheet import ScoreSheet, measure
 
 OPTIMIZERS = {"adam": {"_target_": "Adam", "lr": 0.001}, "sgd": {"_target_": "SGD", "lr": 0.1}}
@@ -57,7 +57,7 @@ def amend(folder, config=(), train="abc", val="z", ancestors="", masks="", start
     for key, value in dict(config).items():
         (stored["data"] if key.startswith("data.") else stored)[key.removeprefix("data.")] = value
     (folder / "config.yaml").write_text(yaml.safe_dump(stored))
-    blank = Trace(*["0"] * len(Trace._fields))
+    blank = PairDigest(*["0"] * len(PairDigest._fields))
     traces = {
         name: tuple(blank._replace(photo=photo, mask=photo + masks) for photo in photos)
         for name, photos in {"train": train, "val": val, "ancestors": ancestors}.items()

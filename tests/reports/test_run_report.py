@@ -112,7 +112,16 @@ def test_noise_in_255_classes_stays_under_10_mb(tmp_path):
         sheet.add(position, measures)
         examples.offer(position, Example("", measures.scores, photo, truth, predicted))
     metrics = sheet.metrics() | {"warnings": []}
-    write_run_page(tmp_path / "report.html", sheet, metrics, examples, [], {"scoring_seconds": 1})
+    write_run_page(
+        tmp_path / "report.html",
+        sheet,
+        metrics,
+        examples,
+        [],
+        {"scoring_seconds": 1},
+        curves=None,
+        mistakes=None,
+    )
     assert len(Page(tmp_path).sources) == 18 * 4
     assert (tmp_path / "report.html").stat().st_size < 10_000_000
 

@@ -1,7 +1,6 @@
 """`model=auto`."""
 
 import numpy as np
-import pytest
 import torch
 import yaml
 from commands import refuse, run, succeed
@@ -32,9 +31,8 @@ def settled(dataset, *keys):
 def test_thin_objects_get_fine_detail_at_their_own_scale(tmp_path):
     config = settled(bars(tmp_path, 3))
     recipe = config["model"]["recipe"]
-    assert config["model"]["fine"] and recipe["side"] * recipe["zoom"][0] == pytest.approx(
-        400, 0.01
-    )
+    assert config["model"]["fine"] and config["data"]["size"][0] * config["data"]["zoom"] == 400
+    assert settled(bars(tmp_path, 3), "data.size=[200,200]")["data"]["zoom"] == 2
     assert config["optimizer"]["lr"] == recipe["lr"] == 0.004
 
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from commands import refuse, run, succeed
-from data.miniature import card_of, names_in, opened, shape, write_labelme, write_set
+from data.miniature import card_of, names_in, opened, photo, save, shape, write_labelme, write_set
 from faults import fault
 from lightning.pytorch import Callback
 from PIL import Image
@@ -126,9 +126,9 @@ def test_sets_join_by_class_name_and_a_photo_takes_its_last_labels(root, tmp_pat
     assert dataset.labels.names == ("background", "cat", "dog", "bird")
     for joined in (dataset, reopen_dataset(card_of(dataset), dataset.config)[0]):
         masks = {name: joined.read(entry).mask for name, entry in joined.entries.items()}
-        assert sorted(masks) == ["b", "c", "e", "set1/a", "set2/a", "set2/d"]
+        assert sorted(masks) == ["a@1", "a@2", "b", "c", "d@2", "e"]
         np.testing.assert_equal(masks["b"], old["b"])
-        np.testing.assert_equal(masks["set2/d"], np.uint8([0, 2, 3])[new["d"]])
+        np.testing.assert_equal(masks["d@2"], np.uint8([0, 2, 3])[new["d"]])
         assert names_in(joined, "val") == names_in(dataset, "val")
 
 
@@ -169,4 +169,17 @@ def test_suggest_skips_what_is_labelled_and_copies(trained_run, shapes, more, tm
     succeed("suggest", *keys, f"output={tmp_path / 'next'}")
     chosen = (tmp_path / "next/suggested.txt").read_text().replace("again", "0000").splitlines()
     assert sorted(chosen) == [str(more / f"000{number}.jpg") for number in range(3)]
-    assert (tmp_path / "next/report.html").read_text().count("<figure>") == 3
+    assert (tmp_path / "next/report.html").read_text().count("<img src") == 3
+
+
+def test_a_named_group_holds_across_joined_sets_and_unlabelled_photos(root, tmp_path):
+    write_set(root, names=[f"patient{number}_{scan}" for number in range(4) for scan in "ab"])
+    write_set(other := tmp_path / "other", names=[f"patient{n}_a" for n in range(4)], first=20)
+    for number in range(4):
+        save(tmp_path / f"more/patient{number}_z.png", photo(40 + number))
+    keys = {"group": "^[^_]+", "unlabelled": str(tmp_path / "more")}
+    dataset = with_unlabelled(opened([str(root), str(other)], **keys))
+    val, train, more = (
+        {n[:8] for n in names_in(dataset, s)} for s in ("val", "train", "unlabelled")
+    )
+    assert len(val) == 1 and train == more and not val & train

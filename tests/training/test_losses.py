@@ -18,7 +18,10 @@ TARGET = torch.tensor([0, 1, 2, VOID])[torch.randint(4, (2, 6, 5), generator=GEN
 
 
 def loss_of(*overrides):
-    return CombinedLoss(compose("train", overrides).config["loss"], np.array([900, 100, 0]))
+    return CombinedLoss(
+        compose("train", ["model=mobilenet_segnet", *overrides]).config["loss"],
+        np.array([900, 100, 0]),
+    )
 
 
 def entropy(**options):

@@ -12,14 +12,14 @@ import numpy as np
 from segment.core.bands import Bands, usual_range
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
-from segment.core.images import pages_of
+from segment.core.images import header_of, pages_of
 from segment.core.installation import DOCS
 from segment.core.labels import VOID
-from segment.data.audit.survey import Facts, survey
+from segment.data.audit.survey import PairInfo, survey
 from segment.data.dataset import Decoder, Entry
 from segment.data.decoding.classes import ClassMap, map_classes
 from segment.data.decoding.encoding import Encoding, choose_encoding
-from segment.data.decoding.masks import Shade
+from segment.data.decoding.masks import MaskValue
 from segment.data.findings import Findings, Refusal
 from segment.data.layouts import Listing, Pair
 from segment.data.layouts.detection import list_data
@@ -35,12 +35,12 @@ class Contents:
     plan: Plan
     in_use: set[str]
     """The names for training and validation. A fault in another pair only leaves that one out."""
-    surveyed: list[tuple[Pair, Facts]]
+    surveyed: list[tuple[Pair, PairInfo]]
 
     @classmethod
     def read(cls, settings: Settings, findings: Findings) -> Self:
         listing = list_data(settings, findings)
-        pairs = _sliced(_annotated(listing, settings, findings), findings)
+        pairs = _sliced(_marked(_annotated(listing, settings, findings)), findings)
         plan = plan_splits(pairs, settings, findings)
         contents = cls(settings, findings, listing, plan, {*plan.train, *(plan.val or ())}, [])
         faults = {}
@@ -59,35 +59,35 @@ class Contents:
 
     def choose_encoding(self) -> Encoding:
         masks = {
-            str(pair.photo if pair.read else pair.mask): facts
-            for pair, facts in self._in_a_split()
+            str(pair.photo if pair.read else pair.mask): info
+            for pair, info in self._in_a_split()
             if pair.mask is not None
         }
         require(masks, "The splits hold no mask. Correct data.train_split and data.val_split.")
         return choose_encoding(masks, self.listing, self.settings, self.findings)
 
     def map_classes(self, encoding: Encoding) -> ClassMap:
-        shades = {shade for _, facts in self._in_a_split() for shade in facts.shades}
+        shades = {shade for _, info in self._in_a_split() for shade in info.shades}
         found = {number for number in map(encoding.id_of, shades) if number is not None}
         return map_classes(found, encoding, self.listing, self.settings, self.findings)
 
     def entries(self, decoder: Decoder) -> dict[str, Entry]:
         """Without those that hold an unknown colour or id, or show no class that is kept."""
-        shades = {shade for _, facts in self.surveyed for shade in facts.shades}
+        shades = {shade for _, info in self.surveyed for shade in info.shades}
         index = {shade: decoder.index_of(shade) for shade in shades}
         nothing = {decoder.classes.background, VOID}
         entries, faults = {}, {}
-        for pair, facts in self.surveyed:
-            indices = [index[shade] for shade in facts.shades] or [decoder.classes.background]
+        for pair, info in self.surveyed:
+            indices = [index[shade] for shade in info.shades] or [decoder.classes.background]
             if None in indices:
-                faults[pair.name] = _unknown_shades(pair, facts, decoder)
+                faults[pair.name] = _unknown_shades(pair, info, decoder)
             elif isinstance(pair.part, tuple) and set(indices) == {VOID}:
                 continue  # a block of a scene with nothing to learn from
-            elif not (self.settings.keep and facts.shades and nothing.issuperset(indices)):
+            elif not (self.settings.keep and info.shades and nothing.issuperset(indices)):
                 classes = bytes(indices)  # type: ignore[arg-type]
-                digest = f"{facts.mask_digest}{zlib.crc32(classes):08x}"
+                digest = f"{info.mask_digest}{zlib.crc32(classes):08x}"
                 entries[pair.name] = Entry(
-                    pair.name, facts.size, facts.photo_digest, digest, pair, facts, classes
+                    pair.name, info.size, info.photo_digest, digest, pair, info, classes
                 )
         self._report(_UNKNOWN[decoder.encoding.kind == "colours"], faults)
         return entries
@@ -95,7 +95,7 @@ class Contents:
     def bands(self, training: Sequence[Entry]) -> Bands:
         """Their count and choice, and for deep images a scale from the `training` ones."""
         settings = self.settings
-        counts = Counter(facts.bands - facts.alpha for _, facts in self.surveyed)
+        counts = Counter(info.bands - info.alpha for _, info in self.surveyed)
         # Where a fourth band is infrared in some tiles, it is no transparency in the blank ones.
         options = [
             Bands(count) for count in sorted(counts, key=lambda count: (-counts[count], -count))
@@ -104,12 +104,13 @@ class Contents:
         bands = Bands(
             3 if bands.count == 1 and 3 in counts else bands.count, (*(settings.bands or ()),)
         )
+        bands = replace(bands, separate=any(pair.bands for pair, _ in self.surveyed))
         self.require_bands(bands)
         require(
             max(bands.chosen, default=0) <= bands.count,
             f"data.bands={settings.bands} is not valid: the images have {bands.count} bands.",
         )
-        deep = [entry.facts.ranges for entry in training if any(entry.facts.ranges)]
+        deep = [entry.info.ranges for entry in training if any(entry.info.ranges)]
         if not deep:
             return bands
         used = np.array(bands.chosen or range(1, bands.count + 1)) - 1
@@ -118,7 +119,7 @@ class Contents:
         black = np.quantile(lows, 0.1, axis=1, method="higher")
         white = np.quantile(highs, 0.9, axis=1, method="lower")
         white = np.where(white > black, white, np.maximum(highs.max(axis=1), black + 1))
-        if any(not entry.facts.ranges for entry in training):  # they must match the 8-bit ones
+        if any(not entry.info.ranges for entry in training):  # they must match the 8-bit ones
             black, white = map(np.array, usual_range(lows.min(), highs.max()))
         if settings.white != "auto":
             black, white = np.zeros_like(black), np.full(len(white), settings.white)
@@ -129,16 +130,16 @@ class Contents:
 
     def require_bands(self, bands: Bands) -> None:
         faults = {
-            pair.name: f"{pair.photo}: {facts.bands} bands"
-            for pair, facts in self.surveyed
-            if not bands.fits(facts.bands, facts.alpha)
+            pair.name: f"{pair.photo}: {info.bands} bands"
+            for pair, info in self.surveyed
+            if not bands.fits(info.bands, info.alpha)
         }
         if faults:
             raise Refusal(f"These images lack the usual {bands.count} bands.", faults.values())
 
-    def _in_a_split(self) -> Iterator[tuple[Pair, Facts]]:
+    def _in_a_split(self) -> Iterator[tuple[Pair, PairInfo]]:
         names = self.in_use.union(*self.plan.others.values())
-        return ((pair, facts) for pair, facts in self.surveyed if pair.name in names)
+        return ((pair, info) for pair, info in self.surveyed if pair.name in names)
 
     def _report(self, message: str, faults: dict[str, str]) -> None:
         self.findings.error(message, (faults[name] for name in faults if name in self.in_use))
@@ -174,6 +175,16 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
     return listing.pairs if settings.negatives else pairs
 
 
+def _marked(pairs: list[Pair]) -> list[Pair]:
+    """With the predictions known that are stacks or scenes, which the survey sees only in parts."""
+    predicted = set()
+    for file in {pair.mask for pair in pairs if pair.mask}:
+        with suppress(UserError):  # the survey reports it
+            if (volume := header_of(file)) and volume.is_prediction():
+                predicted.add(file)
+    return [pair._replace(predicted=True) if pair.mask in predicted else pair for pair in pairs]
+
+
 def _sliced(pairs: list[Pair], findings: Findings) -> list[Pair]:
     """A photo's pages are slices if its mask has as many. Otherwise they are its bands."""
     stacks = {}
@@ -201,8 +212,8 @@ def _sliced(pairs: list[Pair], findings: Findings) -> list[Pair]:
     ]
 
 
-def _unknown_shades(pair: Pair, facts: Facts, decoder: Decoder) -> str:
-    def describe(shade: Shade) -> str:
+def _unknown_shades(pair: Pair, info: PairInfo, decoder: Decoder) -> str:
+    def describe(shade: MaskValue) -> str:
         number = decoder.encoding.id_of(shade)
         return f"colour {shade.colour}" if number is None else f"id {number}"
 
@@ -210,9 +221,7 @@ def _unknown_shades(pair: Pair, facts: Facts, decoder: Decoder) -> str:
         return f"{pair.photo}: a negative, but no class is the background"
     unknown = (
         f"{describe(shade)} in {count} pixels"
-        for count, shade in sorted(
-            zip(facts.counts, facts.shades, strict=True), key=lambda c: -c[0]
-        )
+        for count, shade in sorted(zip(info.counts, info.shades, strict=True), key=lambda c: -c[0])
         if decoder.index_of(shade) is None
     )
     return f"{pair.mask}: {some(unknown, 5)}"

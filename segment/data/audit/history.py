@@ -68,9 +68,7 @@ def changes_since(record: Record, train: Sequence[Entry], val: Sequence[Entry]) 
     known = [item for item in items if item.photo_digest in old_photos]
     kinds = {
         "Photos that are new or changed": [i for i in items if i.photo_digest not in old_photos],
-        "Masks that changed": [
-            i for i in known if (i.photo_digest, i.facts.mask_digest) not in old
-        ],
+        "Masks that changed": [i for i in known if (i.photo_digest, i.info.mask_digest) not in old],
         "Photos that the split moved from training to validation": [
             item for item in val if item.photo_digest in only_trained
         ],

@@ -24,13 +24,13 @@ def _review_orientations(items: list[Entry], findings: Findings) -> None:
     findings.warn(
         "These photos have an EXIF rotation, but their masks fit only the stored orientation, "
         "which is therefore used.",
-        (str(item.pair.photo) for item in items if item.facts.exif_doubt == "stored"),
+        (str(item.pair.photo) for item in items if item.info.exif_doubt == "stored"),
     )
     findings.warn(
         "These photos have an EXIF rotation, and their masks fit either way. They are turned "
         "upright. Look at their overlays in the report of segment.check: if the masks were drawn "
         "on the stored orientation, give data.exif=false.",
-        (str(item.pair.photo) for item in items if item.facts.exif_doubt == "both"),
+        (str(item.pair.photo) for item in items if item.info.exif_doubt == "both"),
     )
 
 

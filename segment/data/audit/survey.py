@@ -16,15 +16,13 @@ import numpy as np
 
 from segment.core.bands import Raster
 from segment.core.errors import UserError, require
-from segment.core.excerpts import some
 from segment.core.geometry import Size
-from segment.core.images import UPRIGHT, read_raster, size_of, upright
+from segment.core.images import UPRIGHT, read_bands, read_raster, size_of, upright
 from segment.data.audit.copies import thumbnail
-from segment.data.decoding.masks import Mask, Shade, mask_of_ids, read_mask
+from segment.data.decoding.masks import Mask, MaskValue, mask_of_ids, read_mask
 from segment.data.layouts import Pair
-from segment.data.remembered import remembered, stamp
+from segment.data.many_files import cached_map, map_for, stamp
 from segment.data.settings import Settings
-from segment.data.threads import map_for
 
 NEAR_BLACK, NEAR_WHITE = 24, 231
 """Compression keeps a two-class mask's flat regions outside these levels."""
@@ -35,7 +33,7 @@ _MEASURED, _OUTLIERS = 2**18, 0.0005
 _one_large_photo_at_a_time = threading.Lock()
 
 
-class Facts(NamedTuple):
+class PairInfo(NamedTuple):
     size: Size
     photo_digest: str
     thumbnail: bytes
@@ -49,7 +47,7 @@ class Facts(NamedTuple):
     exif_doubt: str | None
     """`stored` if the mask fits only the unturned photo; `both` if it fits either way."""
     mask_digest: str = ""
-    shades: tuple[Shade, ...] = ()
+    shades: tuple[MaskValue, ...] = ()
     counts: tuple[int, ...] = ()
     lossy: bool = False
     solid: bool = False
@@ -72,7 +70,7 @@ class Facts(NamedTuple):
         return [b64encode(fact).decode() if isinstance(fact, bytes) else fact for fact in self]
 
 
-def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserError]:
+def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[PairInfo | UserError]:
     def key(pair: Pair) -> object:
         reader = pair.read and hashlib.sha256(pickle.dumps(pair.read)).digest()
         return (
@@ -85,21 +83,18 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[Facts | UserEr
         )
 
     def work(pair: Pair) -> list[Any]:
-        return _facts(pair, settings.exif).to_json()
+        return _examine(pair, settings.exif).to_json()
 
     with map_for([pair.photo for pair in pairs]) as map_jobs:
         title = "Checking the data"
-        for result in remembered(work, pairs, key, map_jobs, root=settings.root, title=title):
-            yield result if isinstance(result, UserError) else Facts.from_json(result)
+        for result in cached_map(work, pairs, key, map_jobs, root=settings.root, title=title):
+            yield result if isinstance(result, UserError) else PairInfo.from_json(result)
 
 
 def load_photo(pair: Pair, shrink: int = 1) -> Raster:
-    if not pair.bands:
-        return read_raster(pair.photo, pair.part, shrink)
-    files = (pair.photo, *pair.bands)
-    planes = [read_raster(file, pair.part).pixels[..., :1] for file in files]
-    require(len({plane.shape for plane in planes}) == 1, f"{some(files)} differ in size.")
-    return Raster(np.dstack(planes))
+    if pair.bands:
+        return read_bands([pair.photo, *pair.bands], pair.part)
+    return read_raster(pair.photo, pair.part, shrink)
 
 
 def load_mask(pair: Pair, exif: bool) -> Mask:
@@ -114,7 +109,7 @@ def load_mask(pair: Pair, exif: bool) -> Mask:
     return mask_of_ids(ids)
 
 
-def _facts(pair: Pair, exif: bool) -> Facts:
+def _examine(pair: Pair, exif: bool) -> PairInfo:
     large = pair.part is None and prod(size_of(pair.photo)) > _LARGE
     with _one_large_photo_at_a_time if large else nullcontext():
         raster = load_photo(pair)
@@ -126,11 +121,14 @@ def _facts(pair: Pair, exif: bool) -> Facts:
         shown = np.ascontiguousarray(pixels[..., : bands - alpha])
         small = thumbnail(shown if nodata is None else shown * ~nodata[..., None])
         measures = bands, alpha, _ranges(raster), nodata is not None
-        facts = Facts(size, _digest(size, shown)[:12], small, *measures, tag, doubt)
+        # Blank slices are in many stacks, and must not make copies of them.
+        is_blank = pair.part is not None and not any(small)
+        header = (size, Path(pair.photo).name, pair.part) if is_blank else size
+        info = PairInfo(size, _digest(header, shown)[:12], small, *measures, tag, doubt)
         if mask is None:
-            return facts
+            return info
         mask = mask.void_where(nodata)
-        return facts._replace(
+        return info._replace(
             mask_digest=_digest([*map(tuple, mask.shades)], mask.runs, mask.lengths)[:8],
             shades=tuple(mask.shades),
             counts=tuple(mask.counts()),
@@ -200,6 +198,6 @@ def _code_stamp(reader: Any) -> object:
 
 
 @cache
-def _shade(red: int, green: int, blue: int, alpha: int, entry: int | None) -> Shade:
+def _shade(red: int, green: int, blue: int, alpha: int, entry: int | None) -> MaskValue:
     """One object for all the masks that hold this shade."""
-    return Shade((red, green, blue), alpha, entry)
+    return MaskValue((red, green, blue), alpha, entry)

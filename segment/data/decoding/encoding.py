@@ -8,8 +8,8 @@ from typing import Any, Self
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Colour, voc_colour
-from segment.data.audit.survey import NEAR_BLACK, NEAR_WHITE, Facts
-from segment.data.decoding.masks import BLACK, OPAQUE, Shade
+from segment.data.audit.survey import NEAR_BLACK, NEAR_WHITE, PairInfo
+from segment.data.decoding.masks import BLACK, OPAQUE, MaskValue
 from segment.data.findings import Findings, Refusal
 from segment.data.layouts import UNLABELLED, Listing
 from segment.data.settings import Settings
@@ -26,7 +26,7 @@ class Encoding:
     """The least level or alpha that is foreground."""
     table: dict[Colour, int] = field(default_factory=dict)
 
-    def id_of(self, shade: Shade) -> int | None:
+    def id_of(self, shade: MaskValue) -> int | None:
         """The user's id, UNLABELLED, or None for a shade that has no meaning."""
         if shade.level < 0:
             return UNLABELLED
@@ -42,7 +42,7 @@ class Encoding:
             return UNLABELLED
         return int(number != 0) if self.kind == "nonzero" else number
 
-    def _by_colour(self, shade: Shade) -> bool:
+    def _by_colour(self, shade: MaskValue) -> bool:
         return self.kind == "colours" or shade.id is None
 
     @property
@@ -71,7 +71,7 @@ class Encoding:
 
 
 def choose_encoding(
-    masks: Mapping[str, Facts], listing: Listing, settings: Settings, findings: Findings
+    masks: Mapping[str, PairInfo], listing: Listing, settings: Settings, findings: Findings
 ) -> Encoding:
     """`masks` are by file name. Where they could mean two things, a UserError names the keys."""
     return _Evidence(masks, listing, settings, findings).encoding()
@@ -79,21 +79,24 @@ def choose_encoding(
 
 @dataclass
 class _Evidence:
-    masks: Mapping[str, Facts]
+    masks: Mapping[str, PairInfo]
     listing: Listing
     settings: Settings
     findings: Findings
 
     def __post_init__(self) -> None:
-        self.pixels: Counter[Shade] = Counter()
-        for facts in self.masks.values():
-            for shade, count in zip(facts.shades, facts.counts, strict=True):
+        self.pixels: Counter[MaskValue] = Counter()
+        for info in self.masks.values():
+            for shade, count in zip(info.shades, info.counts, strict=True):
                 if shade.level >= 0:
                     self.pixels[shade] += count
+        self.unlabelled = (
+            sum(map(sum, (f.counts for f in self.masks.values()))) - self.pixels.total()
+        )
         self.shades = set(self.pixels)
         self.colours = {shade.colour for shade in self.shades} - {_VOC_VOID}
         self.peak = max((shade.level for shade in self.shades), default=0)
-        self.lossy = [file for file, facts in self.masks.items() if facts.lossy]
+        self.lossy = [file for file, info in self.masks.items() if info.lossy]
         self.typed_void = (
             None if self.settings.ignore_index == "auto" else self.settings.ignore_index
         )
@@ -122,7 +125,9 @@ class _Evidence:
             raise Refusal(_BLURRED, self.lossy)
         [(blank, _)] = self.pixels.most_common(1)
         if all(shade.id is not None for shade in self.shades):
-            untouched = blank.id if blank.id in (0, VOID, 65535) else 0
+            untouched: int | None = blank.id if blank.id in (0, VOID, 65535) else 0
+            if self.unlabelled > self.pixels[blank]:
+                untouched = None  # the files have a void of their own
             return Encoding("ids", untouched if self.typed_void is None else self.typed_void)
         self.colours.discard(blank.colour)
         return Encoding("colours", table=self._table() | {blank.colour: UNLABELLED})
@@ -167,8 +172,8 @@ class _Evidence:
             return True
         if len(seen) <= 1:
             return True
-        both = {Shade(BLACK), Shade(BLACK, 0)}
-        if files := [file for file, facts in self.masks.items() if both <= set(facts.shades)]:
+        both = {MaskValue(BLACK), MaskValue(BLACK, 0)}
+        if files := [file for file, info in self.masks.items() if both <= set(info.shades)]:
             raise Refusal(
                 "These masks have transparent and also black regions. If the shape is in the alpha "
                 "channel give data.encoding=alpha; if both are background, data.encoding=colours.",
@@ -183,18 +188,18 @@ class _Evidence:
         many = len(levels) >= 5 and sum(level >= 64 * unit for level in levels) >= 4
         if not (bright and (many or self.lossy) and self._has_one_hue()):
             return False
-        solid = [file for file, facts in self.masks.items() if facts.solid]
+        solid = [file for file, info in self.masks.items() if info.solid]
         named = levels - {VOID} <= self.listing.names.keys()
         greyish = sum(
-            any(NEAR_BLACK * unit <= shade.level <= NEAR_WHITE * unit for shade in facts.shades)
-            for facts in self.masks.values()
+            any(NEAR_BLACK * unit <= shade.level <= NEAR_WHITE * unit for shade in info.shades)
+            for info in self.masks.values()
         )
         if not self.lossy and (named or (solid and 2 * len(solid) >= greyish)):
             return False
         faint = [
             file
-            for file, facts in self.masks.items()
-            if 0 < max(shade.level for shade in facts.shades) < NEAR_BLACK and not facts.lossy
+            for file, info in self.masks.items()
+            if 0 < max(shade.level for shade in info.shades) < NEAR_BLACK and not info.lossy
         ]
         if solid or faint:
             raise Refusal(_BLURRED, solid + faint)
@@ -205,7 +210,7 @@ class _Evidence:
         strays = {shade for shade in self.shades if shade.id not in (0, VOID)}
         if not strays or self.typed_void is not None or len(self.listing.names) > 2:
             return False
-        files = sum(not strays.isdisjoint(facts.shades) for facts in self.masks.values())
+        files = sum(not strays.isdisjoint(info.shades) for info in self.masks.values())
         white = sum(count for shade, count in self.pixels.items() if shade.id == VOID)
         few = 200 * sum(self.pixels[shade] for shade in strays) < white
         grey = all(shade.grey == shade.id for shade in self.shades)
@@ -221,8 +226,8 @@ class _Evidence:
     def _report_palettes(self, settled_by: str | None) -> None:
         first: dict[int, tuple[Colour, str]] = {}
         clashes = []
-        for file, facts in self.masks.items():
-            for colour, _, entry in facts.shades:
+        for file, info in self.masks.items():
+            for colour, _, entry in info.shades:
                 if entry is not None and first.setdefault(entry, (colour, file))[0] != colour:
                     other, where = first[entry]
                     clashes.append(f"{file}: index {entry} is {colour}, but {other} in {where}")
@@ -294,7 +299,7 @@ class _Evidence:
         return True
 
     def _refuse_mixed_foregrounds(self, plain: Encoding, top: int) -> None:
-        held = {file: set(map(plain.id_of, facts.shades)) for file, facts in self.masks.items()}
+        held = {file: set(map(plain.id_of, info.shades)) for file, info in self.masks.items()}
         if not any({1, top} <= ids for ids in held.values()):
             example = next(file for file, ids in held.items() if 1 in ids)
             raise Refusal(

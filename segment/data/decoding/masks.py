@@ -1,6 +1,5 @@
 """A mask file's pixels, before anyone has decided what they mean."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,12 +22,11 @@ from segment.core.images import (
     stored_levels,
     turn,
 )
-from segment.core.labels import Colour
+from segment.core.labels import PREDICTION_KEY, Colour, checksum
 from segment.core.volumes import Volume
 
 BLACK = (0, 0, 0)
 OPAQUE = 255
-PREDICTION_KEY = "segment_prediction"
 _INVERTING = [level for level in range(255, -1, -1) for _ in range(3)]
 """ImageJ's lookup table for masks, which shows objects in black."""
 _MOST_DRAWN_COLOURS = 32
@@ -36,7 +34,7 @@ _MOST_COLOURS = 1024
 """A mask with more is a blurred picture or a cut-out photo, and not a map of classes."""
 
 
-class Shade(NamedTuple):
+class MaskValue(NamedTuple):
     """One of the distinct things that a mask's pixels hold."""
 
     colour: Colour
@@ -58,7 +56,7 @@ class Shade(NamedTuple):
         return self.grey if self.entry is None else self.entry
 
 
-NO_LABEL = Shade((-1, -1, -1))
+NO_LABEL = MaskValue((-1, -1, -1))
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Mask:
     """Runs of equal pixels, so that each shade is interpreted once and not once a pixel."""
 
     size: Size
-    shades: list[Shade]
+    shades: list[MaskValue]
     runs: np.ndarray
     """Each run's place in `shades`."""
     lengths: np.ndarray
@@ -107,12 +105,12 @@ def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> M
         mask = _palette_mask(pixels, palette)
     else:
         mask = mask_of_ids(pixels, lossy) if pixels.ndim == 2 else _colour_mask(pixels, lossy)
-    return replace(mask, predicted=bool(mark) and mark == f"{zlib.crc32(pixels.data):08x}")
+    return replace(mask, predicted=bool(mark) and mark == checksum([pixels]))
 
 
 def mask_of_ids(ids: np.ndarray, lossy: bool = False) -> Mask:
     values, runs, lengths = _runs(ids)
-    shades = [Shade((value, value, value)) for value in map(int, values)]
+    shades = [MaskValue((value, value, value)) for value in map(int, values)]
     return Mask(ids.shape[:2], shades, runs, lengths, lossy)
 
 
@@ -182,7 +180,7 @@ def _whole_numbers(pixels: np.ndarray, path: Path | str) -> np.ndarray:
 def _palette_mask(indices: np.ndarray, palette: list[int]) -> Mask:
     values, runs, lengths = _runs(indices)
     red, green, blue = ([*palette[channel::3], *[0] * 256] for channel in range(3))
-    shades = [Shade((red[i], green[i], blue[i]), entry=i) for i in values.tolist()]
+    shades = [MaskValue((red[i], green[i], blue[i]), entry=i) for i in values.tolist()]
     return Mask(indices.shape[:2], shades, runs, lengths)
 
 
@@ -196,7 +194,7 @@ def _colour_mask(pixels: np.ndarray, lossy: bool) -> Mask:
         channels[:, :3] = np.where(channels[:, :3] > level // 2, level, 0)
         values, merged = np.unique(channels.view("<u4")[:, 0], return_inverse=True)
         channels, runs, lossy = values.view(np.uint8).reshape(-1, 4), merged[runs], True
-    shades = [Shade((red, green, blue), alpha) for red, green, blue, alpha in channels.tolist()]
+    shades = [MaskValue((red, green, blue), alpha) for red, green, blue, alpha in channels.tolist()]
     return Mask(pixels.shape[:2], shades, runs, lengths, lossy)
 
 

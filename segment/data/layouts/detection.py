@@ -17,6 +17,10 @@ from segment.data.layouts.unused import list_unused
 from segment.data.settings import Settings
 
 
+class NoLabels(UserError):
+    pass
+
+
 def list_data(settings: Settings, findings: Findings) -> Listing:
     """The pairs under the root, with the classes that the user or the layout names."""
     if settings.layout:
@@ -50,7 +54,7 @@ def _detect(settings: Settings, findings: Findings) -> Listing:
                 )
         source.report_unreadable_json()
         source.leave(source.masks, "are masks with no photo")
-        raise UserError(
+        raise NoLabels(
             f"Found {len(source.photos)} photos under {settings.root}, and no masks or annotations "
             "for them. Name the folders with data.images and data.masks, or see "
             f"{DOCS / 'layouts.md'}"

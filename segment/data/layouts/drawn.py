@@ -22,7 +22,6 @@ from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
 from segment.data.text_files import well_formed
 
-DIGEST_KEY = "segment_prediction"
 """Under this name a prediction holds the `digest_of` its shapes."""
 LEAST_DIGEST = 2**29
 

@@ -20,7 +20,7 @@ from segment.data.layouts.painting import Patch, largest_first, paint
 from segment.data.layouts.pairing import Matches, bare, is_named_as_a_mask, match
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import MASK_WORDS, SPLITS, File, unique_names
-from segment.data.remembered import stamp
+from segment.data.many_files import stamp
 
 _MOST_IDS = 16
 """One part of a mask that has more shades has soft edges."""

@@ -13,7 +13,7 @@ from segment.data.layouts import Listing
 from segment.data.layouts.class_files import Classes, read_classes, ultralytics_file, yaml_names
 from segment.data.layouts.pairing import tell_apart
 from segment.data.layouts.tree import SPLITS, File, Folder, files_under, list_left_out, stem_of
-from segment.data.remembered import remembered, stamp
+from segment.data.many_files import cached_map, stamp
 from segment.data.settings import Names, Settings
 from segment.data.text_files import read_annotations
 
@@ -120,7 +120,7 @@ class Source:
         if not files:
             return {}
         version = code.__name__, stamp(code.__code__.co_filename)
-        results = remembered(
+        results = cached_map(
             read,
             files,
             lambda file: (stamp(file.path), version),

@@ -20,13 +20,13 @@ from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
 from segment.core.card import ModelCard
-from segment.core.children import child_context
 from segment.core.errors import require
 from segment.core.files import digest
 from segment.core.geometry import Preprocessing, snap
 from segment.core.keys import check_keys
 from segment.core.labels import Labels
 from segment.core.presets import model_preset
+from segment.core.process import child_context
 from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item
 from segment.data.loading.caches import MemoryCache

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from segment.core.errors import UserError
 from segment.core.geometry import Preprocessing, resize_mask, resize_photo
 from segment.core.labels import VOID
-from segment.data.dataset import UNLABELLED, Dataset, Entry, Item, Sample
+from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, Item, Sample
 from segment.data.loading.caches import MemoryCache, spilled
 from segment.data.loading.transforms import Augmentation
 
@@ -43,7 +43,7 @@ class TrainingWindows(torch.utils.data.Dataset):
                 for item in self.dataset.sides.get(side, ())
                 for _ in range(self._windows_to_cover(item))
             ]
-            for side in ("train", UNLABELLED)
+            for side in ("train", UNLABELLED_SPLIT)
         )
         self.labelled = len(labelled)
         """The first so many `items` cover the labelled images once."""

@@ -13,8 +13,7 @@ import cv2
 import numpy as np
 from torch.utils.data import DataLoader, DistributedSampler
 
-from segment.core.children import end_with_parent
-from segment.core.process import tune_process
+from segment.core.process import end_with_parent, tune_process
 from segment.core.progress import waiting
 
 MOST_WORKERS = 8

@@ -19,7 +19,7 @@ from segment.data.audit.overlap import (
     share_a_backdrop,
 )
 from segment.data.dataset import Entry
-from segment.data.record import Trace
+from segment.data.record import PairDigest
 from segment.data.settings import Settings
 
 _FEW = 10
@@ -30,7 +30,7 @@ class Groups:
     def __init__(self, entries: Iterable[Entry], settings: Settings) -> None:
         self._entries, self._settings = list(entries), settings
         self._places = {entry.name: place for place, entry in enumerate(self._entries)}
-        self._thumbnails = stacked([entry.facts.thumbnail for entry in self._entries])
+        self._thumbnails = stacked([entry.info.thumbnail for entry in self._entries])
 
     def of(self, entries: Sequence[Entry], piece: float, *, cut: bool = False) -> list[list[Entry]]:
         """`entries` in groups. A clip that is most of them, or with `cut` any, is parted.
@@ -52,7 +52,7 @@ class Groups:
         groups = _connect(len(entries), firm, shown, piece)
         return [[entries[place] for place in group] for group in groups]
 
-    def copies_of(self, traces: Sequence[Trace]) -> set[str]:
+    def copies_of(self, traces: Sequence[PairDigest]) -> set[str]:
         """The names of the photos of `traces`, of their copies, and of their named groups."""
         digests = {entry.photo_digest for entry in self._entries}
         absent = {trace.photo: trace.fingerprint for trace in traces if trace.photo not in digests}

@@ -23,7 +23,7 @@ def split_items(
     validated: Collection[str] = (),
 ) -> tuple[list[Entry], list[Entry]]:
     """Train and val. The names that an earlier model `trained` or `validated` on stay put."""
-    drawn = sum(not item.facts.predicted for item in items)
+    drawn = sum(not item.info.predicted for item in items)
     wanted = min(max(1, round(settings.val_ratio * drawn)), len(items) - 1)
     room: list[float] = [len(items) - wanted, wanted]
     if settings.folds:

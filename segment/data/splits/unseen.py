@@ -36,8 +36,8 @@ def to_score(
     entries = [dataset.entries[item.name] for item in items]
     seen = groups.copies_of(record.train + record.ancestors)
     notes = [_SPARSE] * dataset.sparse
-    if predicted := sum(entry.facts.predicted for entry in entries):
-        entries = [entry for entry in entries if not entry.facts.predicted]
+    if predicted := sum(entry.info.predicted for entry in entries):
+        entries = [entry for entry in entries if not entry.info.predicted]
         notes.append(f"{predicted:,} images are not scored: their masks are unchanged predictions.")
         require(entries, f"{notes[-1]} Give masks that a person has drawn or corrected.")
     if training or (seen and dataset.sides["train"] == dataset.sides["val"]):

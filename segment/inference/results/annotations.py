@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import shapely
 
-from segment.core.labels import VOID, Labels
+from segment.core.labels import PREDICTION_KEY, VOID, Labels
 from segment.data.layouts import is_background
-from segment.data.layouts.drawn import DIGEST_KEY, digest_of
+from segment.data.layouts.drawn import digest_of
 from segment.inference.objects.cleaning import nearest
 
 SPECK = 10
@@ -82,7 +82,7 @@ def labelme(record: Record, labels: Labels, photo: str | None = None) -> str:
         "imageData": None,
         "imageHeight": record["height"],
         "imageWidth": record["width"],
-        DIGEST_KEY: digest_of(shapes),
+        PREDICTION_KEY: digest_of(shapes),
     }
     return json.dumps(content)
 
@@ -95,7 +95,7 @@ def coco(records: Iterable[Record], labels: Labels) -> str:
         regions = record["regions"]
         rings = [_joined(r["outline"], *r["holes"], *r["covered"]) for r in regions]
         names = (labels.names[region["index"]] for region in regions)
-        digest = {DIGEST_KEY: digest_of(zip(names, rings, strict=True))}
+        digest = {PREDICTION_KEY: digest_of(zip(names, rings, strict=True))}
         size = {"height": record["height"], "width": record["width"]}
         images.append({"id": number, "file_name": record["name"], **size, **digest})
         for region, ring in zip(regions, rings, strict=True):
@@ -137,7 +137,7 @@ def cvat(records: Iterable[Record], labels: Labels) -> str:
         ]
         digest = digest_of(shapes)
         size = {"width": str(record["width"]), "height": str(record["height"])}
-        fields = {"id": str(number), "name": record["name"], **size, DIGEST_KEY: str(digest)}
+        fields = {"id": str(number), "name": record["name"], **size, PREDICTION_KEY: str(digest)}
         image = SubElement(root, "image", fields)
         # CVAT drops the fields that a task does not declare, but it keeps the layers' numbers.
         for layer, (name, ring) in enumerate(shapes, start=digest):

@@ -7,10 +7,11 @@ from typing import Any
 from pycocotools import mask as rle
 
 from segment.core.geometry import Size
+from segment.core.labels import PREDICTION_KEY
 from segment.data.findings import Findings
 from segment.data.layouts import Listing, is_background
 from segment.data.layouts.class_files import IGNORE_LABEL, label_of
-from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet
+from segment.data.layouts.drawn import Drawings, Format, Sheet
 from segment.data.layouts.painting import Patch, Shape, polygons
 from segment.data.layouts.source import Source, typed_names
 from segment.data.layouts.tree import File, split_in
@@ -33,14 +34,14 @@ def recognise(source: Source) -> Listing | None:
             shapes = _shapes_by_image(content, file, source.findings)
             # Tools that drop an image's extra fields keep an annotation's attributes.
             kept = {
-                str(annotation["image_id"]): attributes[DIGEST_KEY]
+                str(annotation["image_id"]): attributes[PREDICTION_KEY]
                 for annotation in content["annotations"]
-                if DIGEST_KEY in (attributes := annotation.get("attributes") or {})
+                if PREDICTION_KEY in (attributes := annotation.get("attributes") or {})
             }
             split = split_in(file.stem) or file.folder.split
             for image in content["images"]:
                 key, size = str(image["id"]), (image.get("height"), image.get("width"))
-                digests = image.get(DIGEST_KEY), kept.get(key)
+                digests = image.get(PREDICTION_KEY), kept.get(key)
                 drawings.add(
                     file, Sheet([label_of(image["file_name"])], shapes[key], size, split, digests)
                 )

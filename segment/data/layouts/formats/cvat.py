@@ -8,10 +8,10 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.geometry import Size
+from segment.core.labels import PREDICTION_KEY
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
 from segment.data.layouts.drawn import (
-    DIGEST_KEY,
     LEAST_DIGEST,
     Drawings,
     Format,
@@ -66,7 +66,7 @@ def _sheet(image: Element, split: str | None) -> Sheet:
         [shape for _, shape in shapes if shape],
         (image.get("height"), image.get("width")),
         split,
-        digests=[image.get(DIGEST_KEY), *layers[:1]],
+        digests=[image.get(PREDICTION_KEY), *layers[:1]],
         skipped=[kind for kind, shape in shapes if not shape],
     )
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from segment.core.files import atomic, cache_folder, digest
+from segment.core.labels import PREDICTION_KEY
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
-from segment.data.layouts.drawn import DIGEST_KEY, Drawings, Format, Sheet
+from segment.data.layouts.drawn import Drawings, Format, Sheet
 from segment.data.layouts.painting import Shape, circle, corners, dots, outline, picture, stroke
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File
-from segment.data.remembered import stamp
+from segment.data.many_files import stamp
 from segment.data.text_files import read_annotations, well_formed
 
 PRIORITY = 60
@@ -36,7 +37,7 @@ def _parse(path: Path) -> Sheet:
     names = [path.stem + (Path(written).suffix or ".jpg"), written]
     shapes = [_shape(shape) for shape in content["shapes"] if shape["points"]]
     size = content.get("imageHeight"), content.get("imageWidth")
-    return Sheet(names, shapes, size, digests=[content.get(DIGEST_KEY)])
+    return Sheet(names, shapes, size, digests=[content.get(PREDICTION_KEY)])
 
 
 def _shape(stored: Any) -> Shape:

@@ -1,20 +1,41 @@
-"""Work on many files, remembered until the files change."""
+"""Work on many files: on every core, and cached until they change."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from segment.core.errors import UserError
+from segment.core.excerpts import evenly
 from segment.core.files import cache_folder, digest
 from segment.core.progress import progress
 
-_VERSION = 5
-"""Raise this when a remembered function's results change."""
+_THREADS = min(8, os.process_cpu_count() or 1)
+_SMALL_FILE = 16_000
+"""Work on fewer bytes is mostly Python's, and threads would only wait for each other."""
+
+
+@contextmanager
+def map_for(files: Sequence[Path | str]) -> Generator[Callable[..., Iterator[Any]]]:
+    """A `map` for work that decodes `files`: on every core, unless they are small."""
+    sample = (Path(file) for file in evenly(files, 20))
+    if all(file.stat().st_size < _SMALL_FILE for file in sample if file.exists()):
+        yield map
+        return
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_VERSION = 6
+"""Raise this when a cached function's results change."""
 _CHUNK = 64
 
 
@@ -27,7 +48,7 @@ def stamp(path: Path | str | None) -> object:
     return None
 
 
-def remembered[Job](
+def cached_map[Job](
     work: Callable[[Job], Any],
     jobs: Sequence[Job],
     key: Callable[[Job], object],
