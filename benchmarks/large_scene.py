@@ -34,7 +34,7 @@ def write(path, side, bands):
         rasterio.open(path, "w", "GTiff", side, side, bands, **options) as file,
     ):
         for top, left in np.ndindex(side // BLOCK, side // BLOCK):
-            window = [(at * BLOCK, (at + 1) * BLOCK) for at in (top, left)]
+            window = tuple((at * BLOCK, (at + 1) * BLOCK) for at in (top, left))
             file.write(block, window=window)
 
 

@@ -61,7 +61,6 @@ def cover(
     At most one is chosen of each of the `families`, and none of a labelled photo's.
     """
     likeness = vectors @ vectors[voters].T
-    likeness[voters, range(len(voters))] = 0  # or an outlier would win by its own vote
     covered = likeness[labelled].max(axis=0, initial=0)
     free, chosen = ~np.isin(families, families[labelled]), list[int]()
     while len(chosen) < count and free.any():

@@ -2,7 +2,7 @@
 
 Resampling shows only what the images hold, and a few of them often lack a model's rare failures and
 some classes. So each draw is also made with one imagined image, and again without the classes that
-it lacks, whose stray pixels would score 0. An interval spans all three kinds.
+it lacks, whose stray pixels would score 0, and again less its bias. An interval spans every kind.
 """
 
 from collections.abc import Sequence
@@ -40,9 +40,9 @@ def difference_interval(variant: Folds, other: Folds) -> Interval | None:
 
 def _interval(draws: np.ndarray, noise: np.ndarray | float = 0) -> Interval:
     """The central 95% of every kind of draw, so a further kind can only widen it."""
-    plain, widened, of_shown, imagined = draws
+    plain, *others, imagined = draws
     known = np.isfinite(plain)  # a draw of all-void images has no score
-    kinds = np.array([widened, of_shown, plain + imagined + _skew_shift(plain[known])]) + noise
+    kinds = np.array([*others, plain + imagined + _skew_shift(plain[known])]) + noise
     lows, highs = np.percentile(kinds[:, known], [2.5, 97.5], axis=1)
     return Interval(float(lows.min()), float(highs.max()))
 
@@ -63,11 +63,13 @@ def _draws(variant: Folds, side: int) -> np.ndarray:
 
 
 def _resampled(pools: Tally, fold: int) -> list[np.ndarray]:
-    """Draws of mIoU, of that with a widened error, and of the mean over the masks' classes."""
+    """Draws of mIoU: plain, widened, over the masks' classes alone, and corrected for bias."""
     repeats, widening = _resampling(len(pools.hits), fold)
     own, drawn = pools.total().miou, Tally(*(repeats @ counts for counts in pools))
     of_shown = mean_of_known(np.where(drawn.truth > 0, drawn.iou, np.nan))
-    return [drawn.miou, own + widening * (drawn.miou - own), of_shown]
+    # The draws lie below `own` by about as much as that lies below the score of all images.
+    bias = own - mean_of_known(drawn.miou)
+    return [drawn.miou, own + widening * (drawn.miou - own), of_shown, drawn.miou + 2 * bias]
 
 
 @lru_cache(1)
