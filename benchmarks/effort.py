@@ -29,6 +29,7 @@ FOREST_SIDE = 160
 
 def write_clicks(dataset, count, folder):
     folder.mkdir(parents=True)
+    (folder / "labels.txt").write_text("\n".join(dataset.labels.names), "utf-8")
     random = np.random.default_rng(0)
     for entry in dataset.sides["train"]:
         mask, photo = dataset.read_mask(entry, entry.size), Path(entry.pair.photo)

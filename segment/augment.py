@@ -40,6 +40,6 @@ def augment(
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("augment")

@@ -30,6 +30,6 @@ def check(data: Data, *, augment: Augment = "default", output: Output = None) ->
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("check")

@@ -29,6 +29,6 @@ def compare(
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("compare")

@@ -123,6 +123,6 @@ def _run_folder(model: Path) -> Path | None:
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("evaluate")

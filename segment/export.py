@@ -115,6 +115,6 @@ def _generated_photos(scratch: Path, bands: int) -> list[np.ndarray]:
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("export")

@@ -113,6 +113,6 @@ def _remarks(outcome: Outcome) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("predict")

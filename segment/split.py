@@ -36,6 +36,6 @@ def split(data: Data, *, output: Output = None) -> Result:
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("split")

@@ -104,6 +104,6 @@ def _photos(root: Path) -> tuple[list[Entry], set[str]]:
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("suggest")

@@ -67,6 +67,6 @@ def train(
 
 
 if __name__ == "__main__":
-    from segment.cli.command import run
+    from segment.cli.main import run
 
     run("train")

@@ -1,4 +1,4 @@
-"""Running a command: compose its config, and call it."""
+"""Composing a command's config with Hydra, and launching a task on it."""
 
 import os
 import sys
@@ -15,14 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from segment.cli.arguments import Arguments
 from segment.cli.mistakes import exit_on_mistake, explained
 from segment.cli.overrides import key_of, quote
-from segment.cli.schema import function_of, register
+from segment.cli.schema import register
 from segment.core.configs import dotted
-from segment.core.errors import require
 from segment.core.installation import CONF
-from segment.core.keys import keys_of
-from segment.core.outputs import Incomplete
 from segment.core.presets import outside_code
-from segment.core.process import exit_quickly, preload_in_children, showing_log, tune_process
+from segment.core.process import exit_quickly, showing_log, tune_process
 
 
 @dataclass(frozen=True)
@@ -66,42 +63,6 @@ def compose(
     with explained(partial(_keys, command, config_dir, quoted)):
         config = _compose(command, quoted, config_dir)
         return Invocation.of(config, config.hydra)
-
-
-def run(command: str) -> None:
-    """Be `python -m segment.COMMAND`."""
-    with exit_on_mistake():
-        arguments = Arguments.of(command)
-        if arguments.sweep and not arguments.help:
-            from segment.cli.sweep import sweep
-
-            sweep(command, arguments)
-        else:
-            launch(command, partial(call, command), arguments)
-
-
-def call(command: str, invocation: Invocation) -> None:
-    """Give the command's function its keys as plain arguments, and print its result."""
-    if command == "train":  # whose config is nested, and is stored with the run
-        from segment.cli.training import train
-
-        preload_in_children("segment.data.loading.datasets")
-        if result := train(invocation):
-            print(result)
-        return
-    function, arguments = function_of(command), {}
-    for key in keys_of(function):
-        section = key.name.rpartition(".")[0]
-        holder = invocation.config[section] if section else invocation.config
-        require(isinstance(holder, dict), f"Give {key.name}= and its like, not {section}=.")
-        is_change = key.option and key.default is None
-        name = key.name.rpartition(".")[2]
-        arguments[key.argument] = invocation.typed_keys(name) if is_change else holder[name]
-    try:
-        print(function(**arguments))
-    except Incomplete as incomplete:
-        print(incomplete.result)
-        raise
 
 
 def launch(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,11 +33,11 @@ from segment.training.signals import passed_to_children
 PRESET_EXTRAS = {"sweep=optuna": "optuna", "sweep=slurm": "submitit"}
 
 
-def sweep(command: str, arguments: Arguments) -> None:
+def sweep(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:
     from segment.reports import leaderboard
 
     if command != "train":
-        return sweep_command(command, arguments)
+        return sweep_command(command, task, arguments)
     _check(arguments.overrides)
     with swept("train", trial, arguments, leaderboard.WRITES) as trials:
         print(f"\n{leaderboard.write_leaderboard(trials.folder, trials.folder)}")

@@ -17,7 +17,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
 
 from segment.cli.arguments import Arguments
-from segment.cli.command import Invocation, call, launch
+from segment.cli.command import Invocation, launch
 from segment.cli.mistakes import explained
 from segment.cli.overrides import key_of, quote
 from segment.core.errors import UserError, require
@@ -92,13 +92,13 @@ def swept(
         yield sweep
 
 
-def sweep_command(command: str, arguments: Arguments) -> None:
+def sweep_command(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:
     """A trial that is refused stops no other."""
 
     def trial(sweep: Sweep, invocation: Invocation) -> float:
         folder = sweep.begin(invocation, command, invocation.config | {"output": None})
         try:
-            call(command, replace(invocation, config=invocation.config | {"output": str(folder)}))
+            task(replace(invocation, config=invocation.config | {"output": str(folder)}))
         except UserError as mistake:
             print(f"Error: {mistake}", file=sys.stderr)
             sweep.note_failure(folder)
