@@ -69,7 +69,7 @@ def calls(model, data):
 
 
 def tracing(run):
-    from segment.inference.onnx_export import to_onnx
+    from segment.inference.exporting.tracing import to_onnx
     from segment.models.checkpoint import load_model
 
     return seconds(to_onnx, *load_model(run))

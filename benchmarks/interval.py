@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 from measuring import print_header, print_row, read_json
 
-from segment.scoring.bootstrap import difference_interval, miou_interval, paired
+from segment.scoring.bootstrap import difference_interval, miou_interval
+from segment.scoring.pools import paired
 from segment.scoring.scores import Tally
 from segment.scoring.sheet import load_pools
 

@@ -68,7 +68,7 @@ def load(path: Any, **options: Any) -> "Predictor":  # noqa: UP037
 
     The options are the fields of `segment.inference.options.Options`, such as `threshold`.
     """
-    from segment.inference.predictor import load_predictor
+    from segment.inference.loading import load_predictor
 
     return load_predictor(path, **options)
 

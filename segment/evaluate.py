@@ -47,7 +47,7 @@ def evaluate(
     The data is the run's own. A data.KEY= (segment.check --help lists them) changes that one
     setting, and data= replaces them all.
     """
-    from segment.inference.members import find_models
+    from segment.inference.loading import find_models
 
     models, threshold = find_models(checkpoint), options.get("threshold")
     named = ", ".join(
@@ -62,7 +62,7 @@ def evaluate(
     from segment.data.layouts.tree import SPLITS
     from segment.data.opening import reopen_dataset
     from segment.data.splits.unseen import to_score
-    from segment.inference.predictor import load_predictor
+    from segment.inference.loading import load_predictor
     from segment.reports.evaluation import ON_REQUEST, WRITES, summary, write_evaluation
     from segment.reports.tuning import Tuning
 

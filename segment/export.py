@@ -52,9 +52,9 @@ def export(
     with waiting("Loading the model"):
         import onnx
 
-        from segment.inference.onnx_export import write_verified
-        from segment.inference.onnx_standalone import make_standalone
-        from segment.inference.quantization import quantize
+        from segment.inference.exporting.quantization import quantize
+        from segment.inference.exporting.standalone import make_standalone
+        from segment.inference.exporting.tracing import write_verified
         from segment.models.checkpoint import load_model
 
         segmenter, card = load_model(checkpoint, trust=trust)

@@ -1,7 +1,6 @@
 """`python -m segment.predict`."""
 
 import logging
-import re
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
@@ -46,8 +45,8 @@ def predict(
 
     python -m segment.predict checkpoint=outputs/my-run input=photos output=results
     """
-    from segment.inference.members import find_models
-    from segment.inference.predictor import load_predictor
+    from segment.inference.loading import find_models, load_predictor
+    from segment.inference.reading import first_parts
     from segment.inference.results.inputs import find_images, is_video, require_apart
     from segment.inference.results.journal import Journal
     from segment.inference.results.wanted import Wanted
@@ -68,8 +67,7 @@ def predict(
         wanted = wanted.beside(Ledger(output, "predict"))
     root, names, left_out = find_images(source)
     predictor = load_predictor(checkpoint, **options)
-    if predictor.card.preprocessing.bands.separate:  # they are read with their first
-        names = [name for name in names if not re.search(r"_000[1-9]\.[^/]*$", name)]
+    names = first_parts(names, predictor.card.preprocessing.bands)
     settings = digest(
         *map(fingerprint, find_models(checkpoint)),
         predictor.backend.description,

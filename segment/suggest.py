@@ -46,8 +46,8 @@ def suggest(
     from segment.data.record import Record
     from segment.data.settings import Settings
     from segment.data.splits.groups import Groups
-    from segment.inference.coverage import Embedder, cover, doubt
-    from segment.inference.predictor import load_predictor
+    from segment.inference.loading import load_predictor
+    from segment.inference.suggesting import Embedder, cover, doubts
     from segment.reports.pages import picture_uri, write_page
 
     root = Path(input).expanduser().absolute()
@@ -66,8 +66,7 @@ def suggest(
     voters = evenly(others, _VOTERS_WITH_A_MODEL if predictor else _VOTERS)
     votes = np.ones(len(voters), np.float32)
     if predictor:
-        found = predictor.map(predictor.batch, [names[place] for place in voters], lambda _: 0)
-        votes[:] = list(progress(map(doubt, found), "Predicting", total=len(voters)))
+        votes[:] = doubts(predictor, [names[place] for place in voters])
     small = (as_picture(resize_photo(read_photo(name), embed.size)) for name in names)
     vectors = embed(progress(small, "Looking at the photos", total=len(names)))
     family = groups.copy_families()

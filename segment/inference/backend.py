@@ -1,7 +1,7 @@
 """What runs a network for the predictor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Backend(ABC):
 
 
 def with_masks(
-    batch: np.ndarray, sizes: Sequence[Size], margin: float
+    batch: Iterable[np.ndarray], sizes: Sequence[Size], margin: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     return [
         (one, upsampled_argmax(one, size, margin)) for one, size in zip(batch, sizes, strict=True)

@@ -12,6 +12,7 @@ from PIL.PngImagePlugin import PngInfo
 from segment.core.geometry import resize_photo, with_longer_side
 from segment.core.labels import PREDICTION_KEY, VOID, Labels, checksum
 
+MASK_SUFFIXES = PICTURE, RASTER, NIFTI = ".png", ".tif", ".nii.gz"
 _JPEG_SIDE = 65_500
 
 

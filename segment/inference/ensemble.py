@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -60,13 +59,12 @@ def _traits(card: ModelCard) -> dict[str, object]:
 
 
 def _joined(cards: Sequence[ModelCard]) -> ModelCard:
-    """The first, with the widest range of values, and as if trained on the images of all."""
+    """The first, with the widest range of values, and having learnt from the images of all."""
     first, records = cards[0], [Record.from_json(card.data) for card in cards]
-    seen = {
-        key: tuple(dict.fromkeys(chain.from_iterable(getattr(one, key) for one in records)))
-        for key in ("train", "ancestors")
-    }
-    data = first.data | {key: Record(**seen).to_json()[key] for key in seen}  # type: ignore[arg-type]
+    learnt = Record(
+        ancestors=tuple(trace for one in records for trace in one.ancestors + one.train)
+    )
+    data = first.data | {"ancestors": learnt.to_json()["ancestors"]}
     each = [card.preprocessing.bands for card in cards]
     bands = replace(
         each[0],

@@ -74,6 +74,5 @@ class Options:
     def deciding(self) -> dict[str, Any]:
         """Those that decide a mask, beside the model and its back end."""
         own = asdict(self) | {"scales": list(self.scales)}
-        # These only where given, so that results from before they existed are still continued.
         given = filter(own.get, ("pixel_size", "close_gaps", "split_touching", "min_area"))
         return {key: own[key] for key in ("flip", "scales", "tile", "overlap", "threshold", *given)}

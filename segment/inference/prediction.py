@@ -7,29 +7,24 @@ from functools import cached_property, reduce
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from segment.core.errors import require_choice
 from segment.core.files import atomic
 from segment.core.geometry import bilinear, resize_mask, resize_photo, with_longer_side
-from segment.core.labels import Labels, joint_counts
+from segment.core.labels import Labels
 from segment.core.overlay import overlay
-from segment.inference.encoding import geotiff, jpeg, mask_png, user_ids
+from segment.inference.encoding import PICTURE, geotiff, jpeg, mask_png, user_ids
 from segment.inference.objects.ground import Grid, Ground
-from segment.inference.objects.measures import MEASURES, measure
-from segment.scoring.components import classes_in, object_classes
+from segment.inference.objects.tables import Table, area_table, object_table, pixel_counts
+from segment.scoring.confidence import softmax
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _SHOWN_SIDE = 800
-_STRIPS = 64
-
-
-type Table = dict[str, list[Any]]
-"""By column."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +39,11 @@ class Prediction:
     grid: Grid | None = None
     pixel_size: float | None = None
 
+    @property
+    def planes(self) -> list[Prediction]:
+        """Itself, as a stack has its slices."""
+        return [self]
+
     @cached_property
     def ground(self) -> Ground:
         return Ground.of(self.indices.shape, self.grid, self.pixel_size)
@@ -56,60 +56,33 @@ class Prediction:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """HxWxC float32, in the order of `labels.names`."""
-        odds = np.fromiter(self._planes(), (np.float32, self.indices.shape), len(self.labels))
-        odds -= odds.max(0)
-        odds /= np.exp(odds, out=odds).sum(0)
-        return np.moveaxis(odds, 0, -1)
+        planes = np.fromiter(
+            self._class_logits(), (np.float32, self.indices.shape), len(self.labels)
+        )
+        return np.moveaxis(softmax(planes, 0, out=planes), 0, -1)
 
     def probability_maps(self) -> Iterator[np.ndarray]:
         """`probabilities` class by class, for images where all of it would not fit in memory."""
-        peak = reduce(np.maximum, self._planes())
-        total = sum(np.exp(plane - peak) for plane in self._planes())
-        for plane in self._planes():
+        peak = reduce(np.maximum, self._class_logits())
+        total = sum(np.exp(plane - peak) for plane in self._class_logits())
+        for plane in self._class_logits():
             yield np.exp(plane - peak) / total
 
     @cached_property
     def areas(self) -> dict[str, int]:
         """How many pixels each class has."""
-        counts = joint_counts(self.indices, self.indices, len(self.labels)).diagonal()[:-1]
-        return dict(zip(self.labels.names, counts.tolist(), strict=True))
+        return dict(
+            zip(self.labels.names, pixel_counts(self.indices, self.labels).tolist(), strict=True)
+        )
 
     @property
     def area_table(self) -> Table:
-        """A row for each class, with its real area if that is known."""
-        pixels, (sides, unit) = list(self.areas.values()), self.ground
-        table: Table = {"id": list(self.labels.ids), "class": list(self.labels.names)}
-        table |= {"pixels": pixels, "share": [count / (sum(pixels) or 1) for count in pixels]}
-        if unit == "pixel":
-            return table
-        # In degrees, pixels narrow towards the poles.
-        count = min(_STRIPS, len(sides)) if unit == "m" else 1
-        strips = zip(*(np.array_split(rows, count) for rows in (self.indices, sides)), strict=True)
-        area = sum(
-            joint_counts(rows, rows, len(pixels)).diagonal()[:-1] * own.prod(1).mean()
-            for rows, own in strips
-        )
-        table["area"] = _rounded(area)
-        return table | ({"hectares": _rounded(area / 1e4)} if unit == "m" else {})
+        return area_table(self.indices, self.labels, self.ground)
 
     @cached_property
     def object_table(self) -> Table:
         """`objects` as plain lists, which need no pandas."""
-        table: Table = {key: [] for key in ("object", "id", "class", *MEASURES)}
-        # Class by class, since numpy is slow along a short last axis.
-        odds = np.moveaxis(self.logits, 2, 0).copy()
-        odds -= odds.max(0)
-        odds /= np.exp(odds, out=odds).sum(0)
-        for index in classes_in(self.indices, object_classes(self.labels)):
-            for key, values in measure(self.indices == index, odds[index], self.ground).items():
-                table[key] += _rounded(values)
-            table["id"] += [self.labels.ids[index]] * len(values)
-            table["class"] += [self.labels.names[index]] * len(values)
-        table["object"] = list(range(1, len(table["id"]) + 1))
-        if self.grid and self.grid.on_earth:
-            centres = np.transpose([table["centroid_x"], table["centroid_y"]])
-            table["longitude"], table["latitude"] = self.grid.degrees(centres).T.tolist()
-        return table
+        return object_table(self.indices, self.logits, self.labels, self.ground, self.grid)
 
     @property
     def objects(self) -> DataFrame:
@@ -123,7 +96,7 @@ class Prediction:
         return overlay(self.image, resize_mask(self.indices, self.image.shape[:2]), self.labels)
 
     def mask_file(self, suffix: str) -> bytes:
-        if suffix == ".png":
+        if suffix == PICTURE:
             return mask_png(self.indices, self.labels)
         return geotiff(self.indices, self.labels, *(self.grid or ()))
 
@@ -158,7 +131,7 @@ class Prediction:
         source = f"data:image/jpeg;base64,{b64encode(jpeg(shown)).decode()}"
         return f'<div><img src="{source}" alt="prediction"><div>{legend}</div></div>'
 
-    def _planes(self) -> Iterator[np.ndarray]:
+    def _class_logits(self) -> Iterator[np.ndarray]:
         """Each class's logits at the image's size."""
         for plane in np.moveaxis(self.logits, 2, 0).copy():
             yield bilinear(plane[..., None], self.indices.shape)[..., 0]
@@ -168,11 +141,3 @@ class Prediction:
         classes = zip(self.labels.names, self.labels.colours, strict=True)
         shares = [(name, colour, self.areas[name] / self.indices.size) for name, colour in classes]
         return sorted((entry for entry in shares if entry[2]), key=lambda entry: -entry[2])
-
-
-def _rounded(values: Any) -> list[Any]:
-    """To three decimals or seven digits, whichever is more: a unit may be of any size."""
-    if values.dtype.kind == "f":
-        scale = 10 ** np.maximum(3, 6 - np.log10(np.where(values > 0, values, 1)) // 1)
-        values = np.rint(values * scale) / scale
-    return values.tolist()

@@ -3,9 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import replace
 from itertools import batched
 from math import prod
 from os import PathLike
@@ -14,38 +12,32 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from segment.core.bands import Bands, Raster
+from segment.core.bands import Raster
 from segment.core.card import ModelCard
-from segment.core.errors import UserError, require
+from segment.core.errors import require
 from segment.core.geometry import Size, bilinear, resize_photo
-from segment.core.images import (
-    raster_of_picture,
-    read_bands,
-    read_raster,
-    size_of,
-    upright,
-)
-from segment.core.keys import Place, require_known
 from segment.core.labels import VOID, Labels
-from segment.core.progress import waiting
-from segment.core.scenes import open_scene, raster_of
-from segment.inference.backend import Backend
-from segment.inference.members import find_models
+from segment.core.scenes import open_scene
+from segment.inference.backend import Backend, with_masks
 from segment.inference.mosaics import is_mosaic
 from segment.inference.objects.cleaning import clean
 from segment.inference.objects.ground import Grid
 from segment.inference.options import Options
 from segment.inference.parallel import parallel_map
 from segment.inference.prediction import Prediction
-from segment.inference.rasters import StackPrediction, Strips, is_georeferenced, slices_of
+from segment.inference.reading import (
+    USE_STREAM,
+    ImageFile,
+    Photo,
+    Strips,
+    pixels_of,
+    raster_in_memory,
+)
+from segment.inference.stacks import StackPrediction
 from segment.inference.tiling import Tiling
-from segment.inference.upsampling import upsampled_argmax
 
 log = logging.getLogger(__name__)
-
-type Photo = str | PathLike[str] | bytes | Image.Image | np.ndarray
 
 _GPU_BATCH = 8
 _SCENE_VALUES = 2**26
@@ -54,7 +46,6 @@ _MOSAIC = (
     "An image of %dx%d looks like a mosaic of the training photos, so such are predicted in tiles "
     "of %dx%d. tile.size=null shrinks them whole."
 )
-_MANY = "For many images, use stream, as in predictor.stream(Path('photos').glob('*.jpg'))."
 
 
 class Input(NamedTuple):
@@ -88,7 +79,7 @@ class Predictor:
 
     def stream(self, images: Iterable[Photo]) -> Iterator[Prediction]:
         """The predictions in order, with several images in flight and flat memory."""
-        require(not isinstance(images, str | PathLike), _MANY)
+        require(not isinstance(images, str | PathLike), USE_STREAM)
         return self.map(self.batch, images, pixels_of)
 
     def map[Item, Result](
@@ -116,17 +107,7 @@ class Predictor:
                 file = Path(folder, "image.tif" if image[:2] in (b"II", b"MM") else "image")
                 file.write_bytes(image)
                 return self._read_file(file)
-        if isinstance(image, Image.Image):
-            return self._input(upright(raster_of_picture(image)))
-        if isinstance(image, list | tuple):
-            require(all(isinstance(row, list) for row in image), _MANY)
-        array = np.asarray(image)
-        require(
-            array.ndim in (2, 3) and array.size and array.dtype.kind in "biuf",
-            "An image must be a path, a file's bytes, a PIL image or an array of HxW or HxWxC, and "
-            f"this is {array.dtype} of shape {array.shape}. For several, use batch or stream.",
-        )
-        return self._input(raster_of(np.atleast_3d(array), alpha=array.shape[2:] == (4,)))
+        return self._input(raster_in_memory(image))
 
     def finish(self, inputs: Sequence[Input]) -> list[Any]:
         """The predictions of what `read` gave."""
@@ -151,27 +132,24 @@ class Predictor:
         return [Prediction(photo, self.card.labels, *results[p]) for p, photo in enumerate(photos)]
 
     def _read_file(self, path: Path) -> Input:
-        require(not path.is_dir(), f"{path} is a folder. {_MANY}")
-        bands = self.card.preprocessing.bands
-        if bands.separate:
-            before, found_it, after = path.name.rpartition("_0000.")
-            require(found_it, f"This model takes a file for each band. Give NAME_0000, not {path}.")
-            files = [path.with_name(f"{before}_{band:04}.{after}") for band in range(bands.count)]
-        read = partial(read_bands, files) if bands.separate else partial(read_raster, path)
-        if count := slices_of(path, Bands(1) if bands.separate else bands):
-            slices = (self._input(upright(read(page)), path) for page in range(count))
+        require(not path.is_dir(), f"{path} is a folder. {USE_STREAM}")
+        file = ImageFile(path, self.card.preprocessing.bands)
+        if file.slices:
+            slices = (self._input(file.read(page), path) for page in range(file.slices))
             found = self.map(self.finish, slices, lambda one: pixels_of(one.image))
             return Input(done=StackPrediction(list(found), path))
-        if bands.separate or not is_georeferenced(path):
-            return self._input(upright(read()), path)
-        with open_scene(path) as scene:
-            grid, strips = Grid(scene.crs, scene.transform), Strips(scene, bands)
-            tiling = prod(strips.shape) > _SCENE_VALUES and self._tiling_for(strips)
-            if not tiling:
-                return self._input(read_raster(path), path)._replace(grid=grid)
-            logits, indices = self._tiled(strips, tiling)
-            prediction = Prediction(strips.finish(indices), self.labels, logits, indices)
-            return Input(done=self._placed(prediction, grid))
+        if file.grid and len(file.parts) == 1 and (prediction := self._in_strips(file)):
+            return Input(done=self._placed(prediction, file.grid))
+        return self._input(file.read(), path)._replace(grid=file.grid)
+
+    def _in_strips(self, file: ImageFile) -> Prediction | None:
+        """None for a scene that is to be read whole."""
+        with open_scene(file.path) as scene:
+            strips = Strips(scene, file.bands)
+            if prod(strips.shape) > _SCENE_VALUES and (tiling := self._tiling_for(strips)):
+                logits, indices = self._tiled(strips, tiling)
+                return Prediction(strips.finish(indices), self.labels, logits, indices)
+        return None
 
     def _placed(
         self, prediction: Prediction, grid: Grid | None, nodata: np.ndarray | None = None
@@ -202,8 +180,7 @@ class Predictor:
         margin, sizes = self.options.margin, [_size(photo) for photo in photos]
         first, *others = self._network_sizes(photos[0])
         if others or self.options.flip:
-            pairs = zip(self._mean_logits(photos), sizes, strict=True)
-            return [(logits, upsampled_argmax(logits, size, margin)) for logits, size in pairs]
+            return with_masks(self._mean_logits(photos), sizes, margin)
         return self.backend.segment(_resized(photos, first), sizes, margin)
 
     def _views(self, photos: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -252,39 +229,6 @@ class Predictor:
             return Tiling(preprocessing.tile, self.options.overlap) if wanted else None
         height, width = (tile, tile) if isinstance(tile, int) else tile
         return Tiling((height, width), self.options.overlap)
-
-
-def load_predictor(path: Place | Sequence[Place], **keys: Any) -> Predictor:
-    """Open a checkpoint, an export or a run folder, or several as one. `keys` are `Options`."""
-    require_known(keys, [field.name for field in fields(Options)])
-    keys["device"] = str(keys.get("device", "auto"))  # it may be torch's
-    options, files = Options(**keys), find_models(path)
-    with waiting("Loading the model"):
-        members = {file: Predictor(*_open(file, options), options) for file in files}
-    if len(members) == 1:
-        return members[files[0]]
-    from segment.inference.ensemble import Ensemble
-
-    return Ensemble(members, options)
-
-
-def _open(file: Path, options: Options) -> tuple[Backend, ModelCard]:
-    """Each engine takes long to import, so only the one in use is."""
-    if file.suffix.lower() == ".onnx":
-        from segment.inference.onnx_backend import open_export
-
-        return open_export(file, options.device, options.precision)
-    from segment.inference.torch_backend import open_checkpoint
-
-    return open_checkpoint(file, options.trust, options.device, options.precision)
-
-
-def pixels_of(image: Photo) -> int:
-    """Without decoding it. What is wrong with an image is told when it is read."""
-    if isinstance(image, str | PathLike):
-        with suppress(UserError):
-            return prod(size_of(Path(image).expanduser()))
-    return prod(image.size if isinstance(image, Image.Image) else getattr(image, "shape", ())[:2])
 
 
 def _size(array: np.ndarray) -> Size:

@@ -7,14 +7,12 @@ from typing import Any
 
 from segment.core.bands import as_picture
 from segment.core.files import discard, write_json
-from segment.core.progress import progress
-from segment.core.scenes import open_scene
 from segment.core.tables import write_csv
-from segment.data.dataset import LEFT_OUT, Dataset, Item
+from segment.data.dataset import LEFT_OUT, Dataset, Item, Sample
 from segment.data.splits.unseen import Selection
-from segment.inference.prediction import Grid
-from segment.inference.predictor import Input, Predictor
-from segment.inference.rasters import is_georeferenced
+from segment.inference.labelled import examine_each
+from segment.inference.prediction import Prediction
+from segment.inference.predictor import Predictor
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
 from segment.reports.objects import OBJECTS_FILE, ObjectReport
@@ -111,39 +109,22 @@ def summary(metrics: Mapping[str, Any]) -> str:
 def _score(
     predictor: Predictor, dataset: Dataset, sheet: ScoreSheet, objects: ObjectReport | None
 ) -> Examples:
-    def grid_of(item: Item) -> Grid | None:
-        """Cleaning up then has the units that it has in `predict`."""
-        if not (predictor.options.min_area or predictor.options.close_gaps):
-            return None
-        if not is_georeferenced(photo := Path(dataset.entries[item.name].pair.photo)):
-            return None
-        with open_scene(photo) as scene:
-            return Grid(scene.crs, scene.transform)
-
-    def examine(batch: Sequence[Item]) -> list[tuple[Measures, Example, Any]]:
-        """All the work on full-size pixels, so that it runs in the predictor's threads."""
-        samples = [dataset.read(item) for item in batch]
-        predictions = predictor.finish(
-            [Input(s.image, grid=grid_of(item)) for item, s in zip(batch, samples, strict=True)]
+    def examine(
+        item: Item, sample: Sample, prediction: Prediction
+    ) -> tuple[Measures, Example, Any]:
+        predicted = prediction.indices
+        measures = measure(sample.mask, predicted, prediction.logits)
+        photo = as_picture(sample.image)
+        example = Example(item.name, measures.scores, photo, sample.mask, predicted)
+        return (
+            measures,
+            example.thumbnail(),
+            objects and objects.examine(item.name, sample, predicted),
         )
-        results = []
-        for item, sample, prediction in zip(batch, samples, predictions, strict=True):
-            measures = measure(sample.mask, prediction.indices, prediction.logits)
-            example = Example(
-                item.name,
-                measures.scores,
-                as_picture(sample.image),
-                sample.mask,
-                prediction.indices,
-            )
-            findings = objects and objects.examine(item.name, sample, prediction.indices)
-            results.append((measures, example.thumbnail(), findings))
-        return results
 
-    items, examples = sheet.items, Examples(len(sheet.items))
-    results = predictor.map(examine, items, Item.area)
-    shown = progress(results, "Scoring", total=len(items), unit="image")
-    for position, (measures, example, findings) in enumerate(shown):
+    examples = Examples(len(sheet.items))
+    results = examine_each(predictor, dataset, sheet.items, examine, "Scoring")
+    for position, (measures, example, findings) in enumerate(results):
         sheet.add(position, measures)
         examples.offer(position, example)
         if objects:

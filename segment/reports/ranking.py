@@ -7,7 +7,8 @@ from statistics import fmean, stdev
 
 from segment.core.files import digest
 from segment.reports.runs import SEED, Run
-from segment.scoring.bootstrap import Folds, Interval, difference_interval, paired
+from segment.scoring.bootstrap import Folds, Interval, difference_interval
+from segment.scoring.pools import paired
 from segment.scoring.sheet import load_pools
 
 

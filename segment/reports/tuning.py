@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from segment.core.errors import require
-from segment.core.progress import progress
-from segment.data.dataset import Dataset, Item
+from segment.data.dataset import Dataset, Item, Sample
+from segment.inference.labelled import examine_each
+from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
 from segment.reports.charts import COLOURS, GREY, Series, chart
 from segment.scoring.thresholds import THRESHOLDS, Curve, lead_counts
@@ -27,16 +28,14 @@ class Tuning:
     def on(
         cls, predictor: Predictor, dataset: Dataset, items: Sequence[Item], recall: float | None
     ) -> Self:
-        def counts(batch: Sequence[Item]) -> list[np.ndarray]:
-            samples = [dataset.read(item) for item in batch]
-            pairs = zip(samples, predictor.prepared([one.image for one in samples]), strict=True)
-            return [lead_counts(sample.mask, found.logits) for sample, found in pairs]
+        def counts(_: Item, sample: Sample, prediction: Prediction) -> np.ndarray:
+            return lead_counts(sample.mask, prediction.logits)
 
         require(
             (classes := len(predictor.labels)) == 2,
             f"threshold=auto needs a model of two classes, and this one has {classes}.",
         )
-        each = progress(predictor.map(counts, items, Item.area), "Tuning", total=len(items))
+        each = examine_each(predictor, dataset, items, counts, "Tuning")
         return cls(Curve.of(np.asarray(sum(each))), items, recall)
 
     @property

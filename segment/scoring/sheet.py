@@ -13,9 +13,10 @@ from segment.core.errors import UserError
 from segment.core.files import atomic, digest
 from segment.core.labels import Labels
 from segment.data.dataset import Item
-from segment.scoring.bootstrap import Pools, miou_interval, pool_of
+from segment.scoring.bootstrap import miou_interval
 from segment.scoring.boundary import band_width, boundary_tally
-from segment.scoring.contradiction import contradiction
+from segment.scoring.confidence import contradiction
+from segment.scoring.pools import Pools, pool_of
 from segment.scoring.scores import Tally, confusion, mean_of_known
 
 COUNTS_FILE = "counts.npz"

@@ -23,7 +23,8 @@ from segment.data.opening import open_dataset, reopen_dataset
 from segment.data.settings import LOADER_KEYS
 from segment.data.splits.unseen import to_score
 from segment.data.unlabelled import with_unlabelled
-from segment.inference.predictor import Predictor, load_predictor
+from segment.inference.loading import load_predictor
+from segment.inference.predictor import Predictor
 from segment.models.checkpoint import BUILT_IN_NETWORKS, model_state, read_checkpoint
 from segment.models.devices import pick_dtype
 from segment.models.segmenter import try_out

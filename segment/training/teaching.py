@@ -17,7 +17,7 @@ from segment.core.labels import VOID
 from segment.core.ledger import fingerprint
 from segment.core.progress import progress
 from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, Item
-from segment.inference.members import find_models
+from segment.inference.loading import find_models
 from segment.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)

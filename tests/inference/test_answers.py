@@ -20,6 +20,7 @@ from PIL import Image
 from skimage.measure import label, regionprops
 
 import segment
+from segment.core.bands import Bands
 from segment.core.card import ModelCard
 from segment.core.geometry import Preprocessing
 from segment.core.labels import Labels
@@ -36,7 +37,7 @@ def predict(tmp_path, monkeypatch):
         return Formula(lambda images: images[..., : len(labels)] / 100), card
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("segment.inference.predictor._open", model)
+    monkeypatch.setattr("segment.inference.loading._open", model)
     (tmp_path / "model").touch()
     (tmp_path / "in").mkdir()
     return lambda *keys, run=succeed: run(
@@ -228,3 +229,18 @@ def test_copies_among_the_annotations_are_not_predicted_again(predict):
     place("a.png", scene())
     for more in [], ["min_area=3"]:
         assert "1 images in" in predict("output=in", "format=labelme", *more)
+
+
+def test_a_file_for_each_band_is_one_image_and_each_of_them_counts(predict, monkeypatch):
+    setup = Preprocessing("native", (64, 64), bands=Bands(12, (1, 2, 12), separate=True))
+    model = Formula(), ModelCard({}, LABELS, setup)
+    monkeypatch.setattr("segment.inference.loading._open", lambda *_: model)
+    for band in range(12):
+        Image.new("L", (9, 9), 50 - band).save(f"in/a_{band:04}.png")
+    assert "1 images in" in predict()
+    assert Image.open("out/masks/a_0000.png").getpixel((0, 0)) == 0
+    Image.new("L", (9, 9), 200).save("in/a_0011.png")
+    predict()
+    assert Image.open("out/masks/a_0000.png").getpixel((0, 0)) == 7
+    Image.new("L", (9, 9)).save("in/lone_0001.png")
+    assert "lone_0001.png" in predict(run=refuse)

@@ -27,9 +27,9 @@ from segment.core.geometry import Preprocessing
 from segment.core.images import read_photo
 from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
-from segment.inference.onnx_export import to_onnx, write_verified
-from segment.inference.onnx_standalone import make_standalone
-from segment.inference.quantization import quantize
+from segment.inference.exporting.quantization import quantize
+from segment.inference.exporting.standalone import make_standalone
+from segment.inference.exporting.tracing import to_onnx, write_verified
 from segment.models.checkpoint import read_checkpoint
 from segment.models.segmenter import Segmenter
 
@@ -185,7 +185,7 @@ def test_a_graph_that_differs_from_torch_is_not_kept(checkpoint, exported, tmp_p
     model = onnx.load(exported)
     weights = next(tensor for tensor in model.graph.initializer if len(tensor.dims) == 4)
     weights.raw_data = (onnx.numpy_helper.to_array(weights) * 1.1).tobytes()
-    monkeypatch.setattr("segment.inference.onnx_export.to_onnx", lambda *_: model)
+    monkeypatch.setattr("segment.inference.exporting.tracing.to_onnx", lambda *_: model)
     assert "differs" in refuse("export", f"checkpoint={checkpoint}", f"output={tmp_path}")
     assert not (tmp_path / "model.onnx").exists()
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from segment.scoring.bootstrap import POOLS, Pools, paired, pool_of
+from segment.scoring.pools import POOLS, Pools, paired, pool_of
 from segment.scoring.scores import Tally
 
 

@@ -5,8 +5,8 @@ from torchmetrics.functional import classification as oracle
 
 from segment.core.labels import VOID, Labels
 from segment.data.dataset import Item
-from segment.scoring.bootstrap import POOLS
 from segment.scoring.metric import counts_on_device
+from segment.scoring.pools import POOLS
 from segment.scoring.scores import confusion, mean_iou
 from segment.scoring.sheet import ScoreSheet, load_pools, measure
 

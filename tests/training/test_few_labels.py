@@ -18,7 +18,7 @@ from segment.data.opening import reopen_dataset
 from segment.data.shapes import write_shapes
 from segment.data.splits.unseen import to_score
 from segment.data.unlabelled import with_unlabelled
-from segment.inference.coverage import cover
+from segment.inference.suggesting import cover
 
 TINY_ENCODER = ("encoder=test_vit", "weights=null")
 

@@ -12,7 +12,7 @@ from segment.core.errors import UserError
 from segment.core.files import digest
 from segment.core.images import stem_of
 from segment.core.ledger import Ledger, fingerprint
-from segment.inference.rasters import MASK_SUFFIXES, PICTURE
+from segment.inference.encoding import MASK_SUFFIXES, PICTURE
 from segment.inference.results.journal import Journal, Origin
 
 

@@ -17,10 +17,10 @@ from segment.core.images import stem_of
 from segment.core.ledger import Ledger, fingerprint
 from segment.core.progress import progress
 from segment.core.tables import write_csv
-from segment.inference.encoding import jpeg, probability_png
+from segment.inference.encoding import MASK_SUFFIXES, PICTURE, jpeg, probability_png
 from segment.inference.prediction import Prediction
-from segment.inference.predictor import Input, Predictor, pixels_of
-from segment.inference.rasters import MASK_SUFFIXES, PICTURE, mask_suffix
+from segment.inference.predictor import Input, Predictor
+from segment.inference.reading import ImageFile, pixels_of
 from segment.inference.results.gathered import Gathered, part_of
 from segment.inference.results.journal import Journal, Origin
 from segment.inference.results.naming import Namer, result_stems
@@ -179,9 +179,11 @@ class ResultWriter:
 
     def _inspect(self, job: _Job, path: Path) -> None:
         """Find which of its files are missing, and which are stale."""
-        job.content = fingerprint(path)
-        job.suffix = mask_suffix(path, self.predictor.card.preprocessing.bands)
-        job.source, files = digest(self.settings, job.content), list(self._files(job))
+        image = ImageFile(path, self.predictor.card.preprocessing.bands)
+        job.content, *other_bands = map(fingerprint, image.parts)
+        job.source = digest(self.settings, job.content, *other_bands)
+        job.suffix = image.mask_suffix
+        files = list(self._files(job))
         for name in files:
             version = self.ledger.require_ours(name)
             if not version or version.source != job.source:
@@ -255,7 +257,7 @@ class ResultWriter:
         if self.wanted.polygons:
             from segment.inference.objects.polygons import geojson
 
-            yield geojson(prediction if isinstance(prediction, Sequence) else [prediction])
+            yield geojson(prediction.planes)
         if self.wanted.format:
             yield photo.read_bytes()
         if self.wanted.format == "labelme":

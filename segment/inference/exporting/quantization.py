@@ -1,7 +1,7 @@
 """Running as much of an ONNX graph in int8 as can be without losing accuracy."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,13 @@ from segment.core.card import ModelCard
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.progress import progress
-from segment.data.dataset import Dataset, Item
+from segment.data.dataset import Dataset, Item, Sample
+from segment.inference.exporting.tracing import network_input
+from segment.inference.labelled import examine_each
 from segment.inference.onnx_backend import NETWORK_INPUT, OnnxBackend
-from segment.inference.onnx_export import network_input
+from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
+from segment.scoring.confidence import softmax
 from segment.scoring.scores import confusion, mean_iou
 
 log = logging.getLogger(__name__)
@@ -107,10 +110,7 @@ def _choices(
 
 
 def _distance(logits: np.ndarray, others: np.ndarray) -> float:
-    first, second = (
-        np.exp(x - np.logaddexp.reduce(x, -1, keepdims=True)) for x in (logits, others)
-    )
-    return float(np.square(first - second).sum(-1).mean())
+    return float(np.square(softmax(logits) - softmax(others)).sum(-1).mean())
 
 
 def _measure(
@@ -119,15 +119,12 @@ def _measure(
     """Speed is from the files to the full-size masks, after a warm-up."""
     predictor = Predictor(OnnxBackend(path), card)
 
-    def matrices(batch: Sequence[Item]) -> list[np.ndarray]:
-        samples = [dataset.read(item) for item in batch]
-        pairs = zip(samples, predictor.prepared([sample.image for sample in samples]), strict=True)
-        return [confusion(sample.mask, found.indices, len(card.labels)) for sample, found in pairs]
+    def counts(_: Item, sample: Sample, prediction: Prediction) -> np.ndarray:
+        return confusion(sample.mask, prediction.indices, len(card.labels))
 
-    list(predictor.map(matrices, items[: predictor.backend.cores], Item.area))
+    list(examine_each(predictor, dataset, items[: predictor.backend.cores], counts, "Warming up"))
     start = perf_counter()
-    each = predictor.map(matrices, items, Item.area)
-    matrix = np.asarray(sum(progress(each, f"Scoring {title}", total=len(items))))
+    matrix = np.asarray(sum(examine_each(predictor, dataset, items, counts, f"Scoring {title}")))
     return Measurement(mean_iou(matrix), len(items) / (perf_counter() - start))
 
 

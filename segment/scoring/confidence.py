@@ -1,4 +1,4 @@
-"""How confidently a model contradicts an image's labels, which points to labelling mistakes."""
+"""What a model's probabilities say: how unsure it is, and how firmly it contradicts a label."""
 
 from math import ceil, sqrt
 
@@ -8,6 +8,18 @@ from segment.core.geometry import resize_mask
 from segment.core.labels import VOID
 
 _GRID_POINTS = 128 * 128
+
+
+def softmax(logits: np.ndarray, axis: int = -1, out: np.ndarray | None = None) -> np.ndarray:
+    """numpy is far quicker along the first axis than along a short last one."""
+    odds = np.subtract(logits, logits.max(axis, keepdims=True), out=out)
+    odds /= np.exp(odds, out=odds).sum(axis, keepdims=True)
+    return odds
+
+
+def doubt(logits: np.ndarray) -> float:
+    """The mean probability that the model gives to other classes than its answer."""
+    return float(1 - softmax(logits).max(-1).mean())
 
 
 def contradiction(truth: np.ndarray, logits: np.ndarray) -> float:
@@ -22,6 +34,6 @@ def contradiction(truth: np.ndarray, logits: np.ndarray) -> float:
     labelled = labels != VOID
     labels, logits = labels[labelled], logits[::step, ::step][labelled]
     wrong = logits.argmax(-1) != labels
-    odds = np.exp(logits[wrong] - logits[wrong].max(-1, keepdims=True))
-    lead = (1 - odds[np.arange(len(odds)), labels[wrong]]) / odds.sum(-1)
+    odds = softmax(logits[wrong])
+    lead = odds.max(-1) - odds[np.arange(len(odds)), labels[wrong]]
     return float(np.square(lead).sum() / max(1, len(labels)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import batched
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -9,11 +10,13 @@ import torch
 from segment.core.configs import build
 from segment.core.geometry import Size
 from segment.core.presets import model_preset
-from segment.inference.prediction import Prediction
+from segment.core.progress import progress
+from segment.inference.predictor import Predictor
 from segment.models.checkpoint import network_of
 from segment.models.devices import pick_device, pick_dtype
 from segment.models.segmenter import Segmenter
 from segment.models.weights import load_pretrained
+from segment.scoring.confidence import doubt
 
 _PATCHES, _BATCH = 12, 8
 
@@ -40,12 +43,10 @@ class Embedder:
         return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-6)
 
 
-def doubt(prediction: Prediction | Sequence[Prediction]) -> float:
-    """The mean probability that the model gives to other classes than its answer."""
-    if isinstance(prediction, Sequence):
-        return float(np.mean(list(map(doubt, prediction))))
-    logits = prediction.logits
-    return float(np.mean(1 - 1 / np.exp(logits - logits.max(-1, keepdims=True)).sum(-1)))
+def doubts(predictor: Predictor, photos: Sequence[str]) -> list[float]:
+    """How unsure the model is of each. Of a stack, on average."""
+    found = progress(predictor.stream(photos), "Predicting", total=len(photos))
+    return [fmean(doubt(plane.logits) for plane in one.planes) for one in found]
 
 
 def cover(
