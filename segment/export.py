@@ -6,12 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
-from segment.core.card import EXPORT_FILE, ModelCard, find_model
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.files import atomic
-from segment.core.images import list_images, read_photo
 from segment.core.keys import Key, Output, Place, Trust, checked
+from segment.core.model_files import EXPORT_FILE, find_model
 from segment.core.outputs import Result, claim
 from segment.core.progress import waiting
 from segment.data.settings import DataChanges, data_config
@@ -20,6 +19,7 @@ from segment.inference.options import THRESHOLD, Options, Threshold
 if TYPE_CHECKING:
     import numpy as np
 
+    from segment.core.card import ModelCard
     from segment.data.dataset import Dataset
 
 log = logging.getLogger("segment")
@@ -105,6 +105,7 @@ def _dataset(data: Any, card: ModelCard, trust: bool, needed: bool) -> Dataset |
 
 
 def _generated_photos(scratch: Path, bands: int) -> list[np.ndarray]:
+    from segment.core.images import list_images, read_photo
     from segment.data.shapes import write_shapes
 
     write_shapes(scratch, images=CHECKED_PHOTOS, size=(240, 320))

@@ -19,7 +19,8 @@ from segment.cli.schema import register
 from segment.core.configs import dotted
 from segment.core.installation import CONF
 from segment.core.presets import outside_code
-from segment.core.process import exit_quickly, showing_log, tune_process
+from segment.core.process import exit_quickly, tune_process
+from segment.core.progress import showing_log
 
 
 @dataclass(frozen=True)

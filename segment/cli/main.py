@@ -6,6 +6,7 @@ from segment.cli.arguments import Arguments
 from segment.cli.command import Invocation, launch
 from segment.cli.mistakes import exit_on_mistake
 from segment.cli.schema import function_of
+from segment.cli.trials import sweep_command
 from segment.core.errors import require
 from segment.core.keys import keys_of
 from segment.core.outputs import Incomplete
@@ -14,25 +15,30 @@ from segment.core.process import preload_in_children
 
 def run(command: str) -> None:
     """Be `python -m segment.COMMAND`."""
+    task = _train if command == "train" else partial(_call, command)
     with exit_on_mistake():
         arguments = Arguments.of(command)
-        if arguments.sweep and not arguments.help:
-            from segment.cli.sweep import sweep
+        if arguments.help or not arguments.sweep:
+            launch(command, task, arguments)
+        elif command == "train":
+            from segment.cli.sweep import sweep_training
 
-            sweep(command, partial(call, command), arguments)
+            sweep_training(arguments)
         else:
-            launch(command, partial(call, command), arguments)
+            sweep_command(command, task, arguments)
 
 
-def call(command: str, invocation: Invocation) -> None:
+def _train(invocation: Invocation) -> None:
+    """Its config is nested and is stored with the run, so it is passed on whole."""
+    from segment.cli.training import train
+
+    preload_in_children("segment.data.loading.datasets")
+    if result := train(invocation):
+        print(result)
+
+
+def _call(command: str, invocation: Invocation) -> None:
     """Give the command's function its keys as plain arguments, and print its result."""
-    if command == "train":  # whose config is nested, and is stored with the run
-        from segment.cli.training import train
-
-        preload_in_children("segment.data.loading.datasets")
-        if result := train(invocation):
-            print(result)
-        return
     function, arguments = function_of(command), {}
     for key in keys_of(function):
         section = key.name.rpartition(".")[0]

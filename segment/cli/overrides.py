@@ -15,13 +15,10 @@ from hydra.errors import HydraException
 
 from segment.core.errors import UserError
 
-PATH_KEYS = frozenset(
-    {"checkpoint", "init_from", "input", "output", "resume", "runs", "split", "model.weights"}
-    | {
-        f"data.{key}"
-        for key in ("root", "images", "masks", "train_split", "val_split", "unlabelled")
-    }
-    | {"teacher"}
+PATH_KEYS = (
+    *("checkpoint", "init_from", "teacher", "resume", "runs", "weights", "model.weights"),
+    *("input", "output", "split", "data.root", "data.images", "data.masks", "data.unlabelled"),
+    *("data.train_split", "data.val_split"),
 )
 _HYDRA_SYNTAX = r"""null|'.*'|".*"|.*\$\{.*|choice\(.*\)"""
 REQUIRED_GROUPS = ("model", "data", "optimizer", "scheduler", "loss", "augment", "precision")

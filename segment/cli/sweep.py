@@ -2,9 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from segment.cli import training_config
@@ -13,42 +11,39 @@ from segment.cli.command import Invocation
 from segment.cli.mistakes import exit_on_mistake
 from segment.cli.overrides import key_of
 from segment.cli.training import about, train_config
-from segment.cli.trials import Sweep, sweep_command, swept
-from segment.core.card import find_model, has_checkpoint
+from segment.cli.trials import Sweep, swept
 from segment.core.errors import UserError, require
 from segment.core.files import read_json
 from segment.core.installation import require_extra
+from segment.core.model_files import has_checkpoint
 from segment.core.outputs import claim
 from segment.core.process import (
     child_context,
     end_with_parent,
     preload_in_children,
-    showing_log,
     tune_process,
 )
-from segment.core.progress import waiting
-from segment.training.record import WRITES, RunRecord, write_config
+from segment.core.progress import showing_log, waiting
+from segment.training.record import WRITES, RunRecord, starting_weights, write_config
 from segment.training.signals import passed_to_children
 
 PRESET_EXTRAS = {"sweep=optuna": "optuna", "sweep=slurm": "submitit"}
 
 
-def sweep(command: str, task: Callable[[Invocation], Any], arguments: Arguments) -> None:
+def sweep_training(arguments: Arguments) -> None:
     from segment.reports import leaderboard
 
-    if command != "train":
-        return sweep_command(command, task, arguments)
     _check(arguments.overrides)
     with swept("train", trial, arguments, leaderboard.WRITES) as trials:
         print(f"\n{leaderboard.write_leaderboard(trials.folder, trials.folder)}")
     print(f"Wrote {trials.folder}: leaderboard.csv, report.html and a folder for each trial.")
-    return trials.require_no_failure()
+    trials.require_no_failure()
 
 
 def trial(trials: Sweep, invocation: Invocation) -> float:
     """Skip, resume or run one trial, and give its mIoU. A failure is noted and scores 0."""
     config, facts = training_config.new_config(invocation), about(invocation)
-    folder = trials.begin(invocation, training_config.identity(config), _starts_from(config))
+    folder = trials.begin(invocation, *_identity(config, invocation))
     begun = has_checkpoint(folder)
     config |= {"output": str(folder), "resume": str(folder) if begun else None}
     cause = _run_apart(config, facts)
@@ -61,6 +56,25 @@ def trial(trials: Sweep, invocation: Invocation) -> float:
             write_config(folder, config)
     trials.note_failure(folder)
     return 0.0
+
+
+def _identity(config: dict[str, Any], invocation: Invocation) -> tuple[dict[str, Any], Any]:
+    """What a trial is known by: its config, and the content of the weights that it starts from.
+
+    Defaults that came after 0.2.0 are left out, so that a sweep of that release is continued.
+    """
+
+    def without(own: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: without(value, later[key]) if key in ("data", "augment", "model") else value
+            for key, value in own.items()
+            if key not in later or value != later[key]
+        }
+
+    known = without(config, training_config.later_keys()) | {"output": None}
+    if config["data"]["resize"] == "auto" and not invocation.typed("data.resize"):
+        known["data"]["resize"] = "scale"
+    return known, starting_weights(config) or []
 
 
 def _run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:
@@ -113,10 +127,3 @@ def _check(typed: list[str]) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-
-
-def _starts_from(config: dict[str, Any]) -> list[tuple[int, int]]:
-    """A trial that starts from other weights is another trial."""
-    starts = filter(None, (config["init_from"], config["teacher"], config["model"]["weights"]))
-    files = [find_model(s) for s in starts if Path(s).is_file() or has_checkpoint(Path(s))]
-    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]

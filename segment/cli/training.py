@@ -6,15 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from segment.cli import training_config
 from segment.cli.command import Invocation, compose
-from segment.cli.overrides import key_of
+from segment.cli.overrides import as_typed, key_of
 from segment.core.errors import UserError
 from segment.core.files import read_json
+from segment.core.installation import CONF
 from segment.core.outputs import Result
 from segment.core.presets import outside_code
-from segment.core.process import require_main_guard, showing_log
-from segment.core.progress import waiting
+from segment.core.process import require_main_guard
+from segment.core.progress import showing_log, waiting
 from segment.training.record import require_no_run
 from segment.training.signals import Interrupted
 
@@ -48,7 +51,7 @@ def train_config(config: dict[str, Any], about: dict[str, Any]) -> Result | None
     try:
         folder = run_training(config, about)
     except OtherNetwork as other:
-        raise UserError(f"{other} Give {training_config.keys_for(other.network)}.") from other
+        raise UserError(f"{other} Give {_keys_for(other.network)}.") from other
     except Interrupted as stop:
         for folder in stop.args:  # only the first rank knows it
             trust = " trust=true" * bool(outside_code(config))
@@ -70,3 +73,16 @@ def about(invocation: Invocation) -> dict[str, Any]:
         "changes": {key: invocation.value(key) for key in keys if key != "output"},
         "choices": invocation.choices,
     }
+
+
+def _keys_for(network: dict[str, Any]) -> str:
+    """What to type for `network`: the option that is most like it, and the keys that differ."""
+    ways = []
+    for file in sorted(CONF.glob("model/*.yaml")):
+        option = yaml.safe_load(file.read_bytes())
+        if option.get("_target_") == network["_target_"]:
+            differing = [key for key in network if option.get(key) != network[key]]
+            keys = [f"model.{key}={as_typed(network[key])}" for key in differing]
+            ways.append([f"model={file.stem}", *keys])
+    best = min(ways, key=len, default=None)
+    return shlex.join(best) if best else f"the model= of {network}"

@@ -1,6 +1,5 @@
 """Settling and checking a training config, before anything slow is imported."""
 
-import shlex
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 import yaml
 
 from segment.cli.command import Invocation
-from segment.cli.overrides import as_typed, key_of
+from segment.cli.overrides import key_of
 from segment.cli.schema import function_of
 from segment.core.errors import UserError, require, require_number
-from segment.core.installation import CONF, require_extra
+from segment.core.installation import require_extra
 from segment.core.keys import check_keys
 from segment.core.presets import merged, outside_code, preset
 from segment.data.settings import Loading, augment_config
@@ -87,7 +86,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
         config = dict(yaml.safe_load(file.read_bytes()))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    config = merged(_later_keys(), config) | {
+    config = merged(later_keys(), config) | {
         k: config[k] for k in config.keys() & {"logger", "model"}
     }
     outside = outside_code(config)
@@ -111,21 +110,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
     return config | {"output": str(folder), "resume": str(folder)}
 
 
-def identity(config: dict[str, Any]) -> dict[str, Any]:
-    """What a sweep knows a trial by. A later release's keys count only where they are set."""
-
-    def without(own: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: without(value, later[key]) if key in ("data", "augment", "model") else value
-            for key, value in own.items()
-            if key not in later or value != later[key]
-        }
-
-    resize = config["data"]["resize"].replace("auto", "scale")
-    return merged(without(config, _later_keys()), {"output": None, "data": {"resize": resize}})
-
-
-def _later_keys() -> dict[str, Any]:
+def later_keys() -> dict[str, Any]:
     """What the config of a run from 0.2.0 lacks."""
     return {
         "monitor_mode": "auto",
@@ -173,16 +158,3 @@ def check(config: Mapping[str, Any]) -> None:
     require(trainer["limit_val_batches"] != 0, "best.ckpt needs trainer.limit_val_batches above 0.")
     for key in trainer.keys() & TRAINER_KEYS_TAKEN.keys():
         raise UserError(f"Use {TRAINER_KEYS_TAKEN[key]}= in place of trainer.{key}=.")
-
-
-def keys_for(network: dict[str, Any]) -> str:
-    """What to type for `network`: the option that is most like it, and the keys that differ."""
-    ways = []
-    for file in sorted(CONF.glob("model/*.yaml")):
-        option = yaml.safe_load(file.read_bytes())
-        if option.get("_target_") == network["_target_"]:
-            differing = [key for key in network if option.get(key) != network[key]]
-            keys = [f"model.{key}={as_typed(network[key])}" for key in differing]
-            ways.append([f"model={file.stem}", *keys])
-    best = min(ways, key=len, default=None)
-    return shlex.join(best) if best else f"the model= of {network}"

@@ -41,7 +41,8 @@ class Key:
     def check(self, value: Any, prefix: str = "") -> None:
         if self._fits(value, self.kind):
             return
-        said = f"{prefix}{self.name}={value} is not valid"
+        shown = value if isinstance(value, str | PathLike) else repr(value)  # as np.int64(1)
+        said = f"{prefix}{self.name}={shown} is not valid"
         if get_origin(kind := _plain(self.kind)) is Literal:
             raise UserError(f"{said}. {choices(value, get_args(kind))}")
         *others, last = dict.fromkeys(self._forms(kind))

@@ -14,11 +14,11 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from segment.core.card import has_checkpoint
 from segment.core.errors import InUse, UserError, require
 from segment.core.files import PARTIAL, remove_partial_files, unwritable
 from segment.core.keys import Place
 from segment.core.ledger import STATE, Ledger, Version, held
+from segment.core.model_files import has_checkpoint
 
 
 @dataclass(frozen=True)

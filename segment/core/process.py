@@ -3,46 +3,22 @@
 import atexit
 import ctypes
 import gc
-import logging
 import multiprocessing
 import os
 import platform
 import signal
 import sys
 import warnings
-from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from threading import Thread
 from typing import Any
 
 from PIL import Image
-from tqdm import tqdm
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MEGABYTE = 2**20
-
-
-class _AboveProgressBars(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage(), file=sys.stderr)
-
-
-@contextmanager
-def showing_log() -> Generator[None]:
-    """Within, our log goes to the terminal, above the progress bars."""
-    log = logging.getLogger("segment")
-    before = log.handlers, log.propagate, log.level
-    log.handlers, log.propagate = [_AboveProgressBars()], False
-    log.setLevel(logging.INFO)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "IProgress not found")  # no bar here is a widget
-            yield
-    finally:
-        log.handlers, log.propagate = before[:2]
-        log.setLevel(before[2])
 
 
 @cache

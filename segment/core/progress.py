@@ -1,7 +1,9 @@
-"""Signs of life for someone who watches. A log file gets none of them."""
+"""The terminal: progress bars, which a log file does not get, and our log above them."""
 
+import logging
 import sys
 import threading
+import warnings
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from typing import Any
@@ -37,3 +39,24 @@ def ticking(bar: tqdm) -> Generator[tqdm]:
 def waiting(title: str) -> Any:
     """A context for work that cannot tell how far it is."""
     return ticking(progress(None, title, bar_format="{desc} {elapsed}"))
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def showing_log() -> Generator[None]:
+    """Within, our log goes to the terminal, above the progress bars."""
+    log = logging.getLogger("segment")
+    before = log.handlers, log.propagate, log.level
+    log.handlers, log.propagate = [_AboveProgressBars()], False
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "IProgress not found")  # no bar here is a widget
+            yield
+    finally:
+        log.handlers, log.propagate = before[:2]
+        log.setLevel(before[2])

@@ -6,9 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from segment.core.card import ModelCard, find_model
+from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.keys import Place, require_known
+from segment.core.model_files import find_model
 from segment.core.progress import waiting
 from segment.inference.backend import Backend
 from segment.inference.ensemble import Ensemble

@@ -9,9 +9,10 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from segment.core.card import CARD_KEY, ModelCard, find_model
+from segment.core.card import CARD_KEY, ModelCard
 from segment.core.configs import build
 from segment.core.errors import UserError, require
+from segment.core.model_files import find_model
 from segment.models.segmenter import Segmenter
 
 BUILT_IN_NETWORKS = frozenset(

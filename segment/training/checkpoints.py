@@ -11,9 +11,9 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from segment.core.card import best_checkpoint, last_checkpoint
 from segment.core.errors import choices, require
 from segment.core.files import atomic
+from segment.core.model_files import best_checkpoint, last_checkpoint
 from segment.models.checkpoint import read_checkpoint
 from segment.training.history import DIVERGED
 from segment.training.module import SCORES_KEY

@@ -2,14 +2,16 @@
 
 import os
 import platform
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from segment.core.card import has_checkpoint
-from segment.core.errors import require
-from segment.core.files import read_json, write_json, write_text
+from segment.core.errors import UserError, require
+from segment.core.files import digest, read_json, write_json, write_text
+from segment.core.ledger import fingerprint
+from segment.core.model_files import has_checkpoint
 
 CARD_FILE = "card.json"
 WRITES = ("config.yaml", "run.json", CARD_FILE, "train.txt", "val.txt", "checkpoints", "logs")
@@ -38,6 +40,20 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
     write_text(
         folder / "config.yaml", yaml.safe_dump(portable, sort_keys=False, allow_unicode=True)
     )
+
+
+def starting_weights(config: dict[str, Any]) -> str | None:
+    """A digest of what the run starts from, if any of that is in files, which may change."""
+    from segment.inference.loading import find_models
+
+    def content(start: str | None) -> list[str] | str | None:
+        with suppress(UserError):  # a name, or a mistake that loading explains
+            return start and list(map(fingerprint, find_models(str(start))))
+        return start
+
+    starts = [config["init_from"], config["teacher"], config["model"]["weights"]]
+    known = list(map(content, starts))
+    return digest(known) if known != starts else None
 
 
 def hardware(device: Any) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from segment.core.card import ModelCard, find_model, has_checkpoint, last_checkpoint
+from segment.core.card import ModelCard
 from segment.core.errors import UserError, require, require_choice
-from segment.core.files import digest, read_json, remove_partial_files, write_text
+from segment.core.files import read_json, remove_partial_files, write_text
 from segment.core.installation import versions
-from segment.core.ledger import fingerprint
+from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.core.outputs import claim
 from segment.data.dataset import Dataset
 from segment.data.loading.datamodule import SegmentationDataModule
@@ -40,6 +40,7 @@ from segment.training.record import (
     RunRecord,
     hardware,
     require_no_run,
+    starting_weights,
     write_config,
 )
 from segment.training.resuming import migrated
@@ -191,7 +192,7 @@ def _prepare(
         **{key: config[key] for key in ("optimizer", "loss", "compile")},
     )
     module.card, module.provenance = card, {key: config[key] for key in ("precision", "seed")}
-    if start := card.provenance.get(STARTING_WEIGHTS) if card else _starting_weights(config):
+    if start := card.provenance.get(STARTING_WEIGHTS) if card else starting_weights(config):
         module.provenance[STARTING_WEIGHTS] = start
     module.adapt_to(data)
     assert module.card
@@ -213,13 +214,6 @@ def _prepare(
         device.type,
     )
     return config, module, data
-
-
-def _starting_weights(config: dict[str, Any]) -> str | None:
-    """A digest of what the run starts from, if any of that is in files, which may change."""
-    starts = [config["init_from"], config["teacher"], config["model"]["weights"]]
-    known = [fingerprint(find_model(s)) if s and Path(s).exists() else s for s in starts]
-    return digest(known) if known != starts else None
 
 
 def _taught(

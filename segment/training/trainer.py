@@ -20,10 +20,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from timm.layers import convert_sync_batchnorm
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from segment.core.card import last_checkpoint
 from segment.core.configs import build, resolve
 from segment.core.errors import UserError, require
-from segment.core.process import preload_in_children, showing_log, tune_process
+from segment.core.model_files import last_checkpoint
+from segment.core.process import preload_in_children, tune_process
+from segment.core.progress import showing_log
 from segment.data.loading.datamodule import SegmentationDataModule
 from segment.models.devices import pick_device, pick_dtype
 from segment.training.checkpoints import AtomicCheckpointIO, RunCheckpoints, SaveOnSignal

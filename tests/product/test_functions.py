@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import segment
@@ -44,6 +45,7 @@ def test_the_functions_chain_and_give_their_results(shapes, tmp_path, monkeypatc
         ({"threshold": 1}, "above 0 and below 1"),
         ({"precision": "fp64"}, "Valid choices"),
         ({"tile": [64]}, "a list of 2"),
+        ({"batch_size": np.int64(2)}, r"np.int64\(2\) is not valid"),
     ],
 )
 def test_a_mistaken_argument_is_refused_at_once(keys, told):

@@ -25,22 +25,23 @@ def test_imports_point_down_and_only_the_top_knows_hydra():
             assert package != "segment" or inner[0] in LAYERS[: height + 1], file
 
 
-def test_help_and_config_mistakes_need_no_torch():
+def test_help_and_config_mistakes_import_nothing_slow():
     program = """
 import runpy, sys
-commands = "train evaluate predict check split augment export compare".split()
-calls = [(command, key) for command in commands for key in ("--help", "no_key=1")]
+from segment.cli.schema import COMMANDS
+calls = [(command, key) for command in COMMANDS for key in ("--help", "no_key=1")]
 for command, key in [*calls, ("train", "epochs=0")]:
     sys.argv = [command, key]
     try:
         runpy.run_module(f"segment.{command}", run_name="__main__")
     except SystemExit as stop:
         assert bool(stop.code) == (key != "--help"), (command, key)
-    assert "torch" not in sys.modules, (command, key)
+    slow = {"torch"} if key == "epochs=0" else {"torch", "cv2"}
+    assert not slow & sys.modules.keys(), (command, key)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("python -m segment.") >= 8
+    assert done.stdout.count("python -m segment.") >= 9
 
 
 def test_the_data_commands_need_no_torch(shapes, tmp_path):

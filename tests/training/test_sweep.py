@@ -1,7 +1,10 @@
+import os
+import shutil
+
 import pytest
 from commands import finish, run, start, succeed
 from faults import fault
-from tiny import json_of, log_of
+from tiny import json_of, log_of, tiny_checkpoint
 
 import segment
 from segment.models.checkpoint import read_checkpoint
@@ -28,6 +31,22 @@ def test_failures_are_recorded_and_a_second_sweep_only_mends(quick, tmp_path):
     assert (finished / "metrics.json").stat().st_mtime_ns == written
     assert json_of(broken / "run.json")["status"] == "finished"
     assert log_of(broken).epoch.iloc[-1] == 2 and len(segment.runs(tmp_path)) == 6
+
+
+def test_a_trial_is_known_by_its_settings_and_the_content_of_its_starting_weights(quick, tmp_path):
+    start, out = tiny_checkpoint(tmp_path / "start.ckpt", classes=2), tmp_path / "sweep"
+
+    def trials(*keys):  # a refused rate spares the training, and still names the trial's folder
+        run("train", "-m", *quick, "optimizer.lr=-1", f"init_from={start}", f"output={out}", *keys)
+        return len(list(out.glob("*/run.json")))
+
+    assert trials() == 1
+    os.utime(start, (0, 0))  # as a copy to another disk may do
+    assert trials() == 1
+    tiny_checkpoint(start, classes=3)
+    assert trials() == 2
+    shutil.rmtree(out)
+    assert trials("data.resize=auto,scale") == 2
 
 
 def test_a_trial_killed_from_outside_does_not_end_the_sweep(quick, tmp_path):
