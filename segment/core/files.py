@@ -32,12 +32,14 @@ def atomic(path: Path, source: str = "") -> Generator[Path]:
     """
     scratch = path.with_name(f".{os.getpid()}{next(_writes):06}.partial.{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not (folder := path.parent).is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            (_replace_log if path.parent.name == LOGS else _replace)(scratch, path, source)
-        finally:
+            (_replace_log if folder.name == LOGS else _replace)(scratch, path, source)
+        except BaseException:
             scratch.unlink(missing_ok=True)
+            raise
     except OSError as error:
         raise unwritable(path, error) from error
 
@@ -62,6 +64,7 @@ def _replace_log(scratch: Path, path: Path, source: str) -> None:
             log.warning("%s is open in another program, so %s stands in.", path, stand_in.name)
         with suppress(InUse):
             _replace(scratch, stand_in, source)
+        scratch.unlink(missing_ok=True)
     else:
         with suppress(UserError):
             discard(stand_in)

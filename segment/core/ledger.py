@@ -90,10 +90,16 @@ class Ledger:
             raise InUse.of(self.folder / name) from error
 
     def record(self, name: str, *versions: Version) -> None:
+        line = _line(name, stored := json.dumps(versions).encode())
         with self._lock:
             with self.file.open("ab") as file:
-                file.write(_line(name, json.dumps(versions).encode()))
-            self._catch_up()
+                file.write(line)
+                file.flush()
+                end = file.tell()
+            if end == self._read + len(line):
+                self._lines[name], self._read, self._count = stored, end, self._count + 1
+            else:  # another rank has written too
+                self._catch_up()
 
     def compact(self) -> None:
         """Have the file on disk, without the lines that later ones have outdated."""

@@ -11,10 +11,11 @@ import sys
 import warnings
 from contextlib import suppress
 from functools import cache
-from threading import Thread
+from threading import RLock, Thread
 from typing import Any
 
 from PIL import Image
+from tqdm import tqdm
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -40,6 +41,7 @@ def tune_process() -> None:
     """Only for a process of our own. Call it before torch is imported."""
     Image.MAX_IMAGE_PIXELS = None  # `open_image` has a limit of its own
     gc.set_threshold(10_000)  # or it searches torch's million objects again and again as they load
+    tqdm.set_lock(RLock())  # its own is shared between processes, and starts one to track it
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its tips are on settings of ours
     warnings.filterwarnings("ignore", "__array__ implementation", module="pycocotools")
     # Beside another busy program, OpenMP's threads would spin for each other on one core.
