@@ -15,7 +15,8 @@ from measuring import print_header, print_row
 from PIL import Image
 
 from segment.core.excerpts import evenly
-from segment.core.images import list_images, read_photo
+from segment.core.images import read_photo
+from segment.core.inputs import list_images
 from segment.data.opening import open_dataset
 from segment.data.record import Record
 from segment.data.splits.groups import Groups

@@ -14,7 +14,8 @@ from measuring import print_header, print_row
 
 from segment.core.excerpts import evenly
 from segment.core.geometry import Preprocessing, resize_photo, snap, texture
-from segment.core.images import list_images, read_photo
+from segment.core.images import read_photo
+from segment.core.inputs import list_images
 from segment.inference.mosaics import is_mosaic
 
 

@@ -12,7 +12,7 @@ from measuring import print_header, print_row, read_json, segment
 from sklearn.ensemble import RandomForestClassifier
 
 from segment.core.labels import VOID
-from segment.data.audit.survey import load_photo
+from segment.data.decoding.survey import load_photo
 from segment.data.opening import open_dataset
 from segment.data.settings import data_config
 from segment.scoring.scores import confusion, mean_iou

@@ -105,7 +105,8 @@ def _dataset(data: Any, card: ModelCard, trust: bool, needed: bool) -> Dataset |
 
 
 def _generated_photos(scratch: Path, bands: int) -> list[np.ndarray]:
-    from segment.core.images import list_images, read_photo
+    from segment.core.images import read_photo
+    from segment.core.inputs import list_images
     from segment.data.shapes import write_shapes
 
     write_shapes(scratch, images=CHECKED_PHOTOS, size=(240, 320))

@@ -7,7 +7,6 @@ from math import gcd
 from os.path import splitext
 from pathlib import Path
 from threading import Lock
-from typing import IO
 
 import cv2
 import numpy as np
@@ -36,30 +35,6 @@ type Part = int | Window | None
 """Of a file: a slice, a window, or all."""
 
 
-def list_files(folder: Path) -> list[str]:
-    """The sorted relative paths of the files under `folder`, without file managers' litter.
-
-    A folder that cannot be opened is among them, as `NAME/`.
-    """
-    found: list[str] = []
-
-    def note(error: OSError) -> None:
-        if isinstance(error, PermissionError):
-            found.append(f"{Path(error.filename).relative_to(folder).as_posix()}/")
-
-    for parent, folders, files in folder.walk(on_error=note, follow_symlinks=True):
-        # A link to a folder that we are already inside would never end.
-        here = parent.resolve()
-        folders[:] = [
-            name
-            for name in folders
-            if not _is_litter(name) and not here.is_relative_to((here / name).resolve())
-        ]
-        prefix = "".join(f"{part}/" for part in parent.relative_to(folder).parts)
-        found += (prefix + name for name in files if not _is_litter(name))
-    return sorted(found)
-
-
 def is_image(name: str) -> bool:
     return name.lower().endswith(_IMAGE_SUFFIXES)
 
@@ -68,18 +43,13 @@ def stem_of(name: str) -> str:
     return name[:-7] if name.lower().endswith(".nii.gz") else splitext(name)[0]  # noqa: PTH122
 
 
-def list_images(folder: Path) -> list[Path]:
-    """Every image under `folder`, sorted, without the litter of file managers."""
-    return [folder / name for name in list_files(folder) if is_image(name)]
-
-
 @contextmanager
-def open_image(path: Path | str | IO[bytes]) -> Generator[Image.Image]:
+def open_image(path: Path | str) -> Generator[Image.Image]:
     """Pillow's `open`, where a file that is damaged or too large raises a UserError."""
     with _reading(path), Image.open(path) as image:
         # Pillow goes by content, and would hand this one to Ghostscript.
         require(image.format != "EPS", f"{path} is PostScript. Convert it to PNG.")
-        require_readable_size(str(path), image.height, image.width)
+        require_readable_size(path, image.height, image.width)
         yield image
 
 
@@ -199,12 +169,15 @@ def pages_of(path: Path | str) -> int:
     return volume.shape[0] if (volume := header_of(path)) else 1
 
 
-def size_of(path: Path | str) -> tuple[int, int]:
-    """As stored, without decoding."""
+def size_of(path: Path | str, exif: bool = False) -> tuple[int, int]:
+    """Without decoding: as stored, or with `exif` as viewers show it."""
     if volume := header_of(path):
-        return volume.shape[1], volume.shape[2]
-    with open_image(path) as image:
-        return image.height, image.width
+        size, tag = (volume.shape[1], volume.shape[2]), volume.orientation if exif else UPRIGHT
+    else:
+        with open_image(path) as image:
+            size = image.height, image.width  # of a TIFF, Pillow has turned them already
+            tag = orientation(image) if exif and image.format != "TIFF" else UPRIGHT
+    return size[::-1] if tag >= 5 else size
 
 
 def read_plane(path: Path | str, volume: Volume, page: int | None) -> np.ndarray:
@@ -251,9 +224,9 @@ def upright(raster: Raster, exif_orientation: int | None = None) -> Raster:
     return Raster(turn(raster.pixels, tag), nodata, raster.alpha)
 
 
-def read_photo(path: Path | str) -> np.ndarray:
+def read_photo(path: Path | str, shrink: int = 1) -> np.ndarray:
     """Upright and of 8 bits. A deeper file is scaled by its own range."""
-    raster = upright(read_raster(path))
+    raster = upright(read_raster(path, shrink=shrink))
     return Bands(raster.pixels.shape[2] - raster.alpha)(raster)
 
 
@@ -269,7 +242,3 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "P":
         image = image.convert("RGBA")  # straight to RGB, Pillow warns of lost transparency
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")

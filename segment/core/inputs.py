@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from segment.core.files import LOGS
-from segment.core.images import is_image, list_files
+from segment.core.images import is_image
 from segment.core.ledger import STATE, Ledger
 
 type LeftOut = dict[str, list[str]]
@@ -23,6 +23,35 @@ _REASONS = {
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "are archives. Unpack them",
     ("/",): "are folders that cannot be opened. Check their permissions",
 }
+
+
+def list_files(folder: Path) -> list[str]:
+    """The sorted relative paths of the files under `folder`, without file managers' litter.
+
+    A folder that cannot be opened is among them, as `NAME/`.
+    """
+    found: list[str] = []
+
+    def note(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            found.append(f"{Path(error.filename).relative_to(folder).as_posix()}/")
+
+    for parent, folders, files in folder.walk(on_error=note, follow_symlinks=True):
+        # A link to a folder that we are already inside would never end.
+        here = parent.resolve()
+        folders[:] = [
+            name
+            for name in folders
+            if not _is_litter(name) and not here.is_relative_to((here / name).resolve())
+        ]
+        prefix = "".join(f"{part}/" for part in parent.relative_to(folder).parts)
+        found += (prefix + name for name in files if not _is_litter(name))
+    return sorted(found)
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Every image under `folder`, sorted, without the litter of file managers."""
+    return [folder / name for name in list_files(folder) if is_image(name)]
 
 
 def users_files(folder: Path, *, with_masks: bool = False) -> tuple[list[str], LeftOut]:
@@ -68,3 +97,7 @@ def why_unread(names: Iterable[str], otherwise: str) -> LeftOut:
         reasons = (why for suffixes, why in _REASONS.items() if name.lower().endswith(suffixes))
         left_out[next(reasons, otherwise)].append(name)
     return left_out
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir")

@@ -1,10 +1,8 @@
 """The classes of a task: the only source of their count, names and colours."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Self
-from zlib import crc32
 
 import numpy as np
 
@@ -13,15 +11,8 @@ from segment.core.errors import require
 VOID = 255
 """In memory, a mask holds class indices 0..n-1 as uint8, and this where nothing is labelled."""
 MAX_CLASSES = VOID
-PREDICTION_KEY = "segment_prediction"
-"""In a file that we predicted: the `checksum` by which training knows that nobody corrected it."""
 
 type Colour = tuple[int, int, int]
-
-
-def checksum(parts: Iterable[np.ndarray]) -> str:
-    """Of a mask's stored ids, which may come in runs of rows."""
-    return f"{reduce(lambda crc, ids: crc32(np.ascontiguousarray(ids).data, crc), parts, 0):08x}"
 
 
 def voc_colour(index: int) -> Colour:
@@ -81,19 +72,3 @@ class Labels:
         table[: len(self)] = self.colours
         table[VOID] = voc_colour(VOID)
         return table
-
-
-_CHUNK = 1 << 20
-
-
-def joint_counts(first: np.ndarray, second: np.ndarray, classes: int) -> np.ndarray:
-    """How many pixels have each pair of class indices, with a last row and column for void."""
-    first, second, side = first.ravel(), second.ravel(), classes + 1
-    counts = np.zeros(side * side, np.int64)
-    for start in range(0, first.size, _CHUNK):
-        rows, columns = first[start : start + _CHUNK], second[start : start + _CHUNK]
-        changes = (rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1])
-        heads = np.append(0, np.flatnonzero(changes) + 1)
-        row, column = (np.minimum(part[heads], classes, dtype=np.intp) for part in (rows, columns))
-        np.add.at(counts, row * side + column, np.diff(heads, append=rows.size))
-    return counts.reshape(side, side)

@@ -97,7 +97,7 @@ def claimed_ledger(folder: Path) -> Ledger:
 
 def clear(folder: Path, names: Sequence[str]) -> None:
     """Empty the folders `names` of a claimed output; or refuse, if a file is not the command's."""
-    from segment.core.images import list_files
+    from segment.core.inputs import list_files
 
     files = [f"{name}/{file}" for name in names for file in list_files(folder / name)]
     ledger = claimed_ledger(folder)

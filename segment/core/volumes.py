@@ -10,7 +10,7 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.installation import require_extra
-from segment.core.labels import PREDICTION_KEY, checksum
+from segment.core.marks import PREDICTION_KEY
 
 MAX_VALUES = 2**32
 _GDAL_METADATA, _GDAL_NODATA, _ORIENTATION, _WORLD_TRANSFORMS = 42112, 42113, 274, (33922, 34264)
@@ -32,16 +32,13 @@ class Volume:
     notes: str = ""
     """The free text of its header."""
 
-    def is_prediction(self) -> bool:
-        """Whether it is a mask that we predicted, and that nobody has changed."""
-        return PREDICTION_KEY in self.notes and checksum(self.load()) in self.notes
-
 
 def open_volume(path: Path | str) -> Volume | None:
     """None for a file that is Pillow's to read."""
     name = str(path).lower()
-    reader = next((read for suffixes, read in READERS.items() if name.endswith(suffixes)), None)
-    return reader(path) if reader else None
+    if not name.endswith(VOLUME_SUFFIXES):
+        return None
+    return next(read for suffixes, read in READERS.items() if name.endswith(suffixes))(path)
 
 
 def _volume(
@@ -80,8 +77,8 @@ def _tiff(path: Path | str) -> Volume | None:
     with tifffile.TiffFile(path) as file:
         series: Any = file.series[0]
         page, shape, axes = series.keyframe, series.shape, series.axes
-        # Palettes, CMYK and YCbCr are ways to store a picture's colours, and are no bands.
         notes = f"{page.description} {page.tags.valueof(_GDAL_METADATA)}"
+        # Palettes, CMYK and YCbCr are ways to store a picture's colours, and are no bands.
         if page.photometric > 2 and shape == page.shape and PREDICTION_KEY not in notes:
             return None
         alike = [other for other in file.series if other.shape == shape]

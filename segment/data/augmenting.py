@@ -16,8 +16,8 @@ from segment.core.labels import VOID, Labels
 from segment.core.outputs import clear
 from segment.core.progress import progress
 from segment.core.tables import write_csv
-from segment.data.audit.copies import COPY_MARK
 from segment.data.dataset import Dataset, Entry, Sample
+from segment.data.likeness.copies import COPY_MARK
 
 WRITES = ("images", "masks", "classes.csv", "train.txt", "val.txt")
 

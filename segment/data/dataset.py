@@ -16,18 +16,16 @@ from segment.core.files import write_text
 from segment.core.geometry import Size, resize_mask, resize_photo, snap
 from segment.core.images import open_image, upright
 from segment.core.labels import VOID, Labels
-from segment.data.audit.copies import fingerprints, stacked
-from segment.data.audit.survey import PairInfo, load_mask, load_photo
-from segment.data.decoding.classes import ClassMap
-from segment.data.decoding.encoding import Encoding
-from segment.data.decoding.masks import MaskValue
+from segment.data.decoding.classes import Decoder
+from segment.data.decoding.survey import PairInfo, load_mask, load_photo
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
+from segment.data.layouts.split_lists import UNKNOWN_IDS, Catalogue, find_list
 from segment.data.layouts.tree import SPLITS
+from segment.data.likeness.copies import fingerprints, stacked
 from segment.data.many_files import map_for
 from segment.data.record import PairDigest, Record
 from segment.data.settings import Settings
-from segment.data.splits.split_lists import UNKNOWN_IDS, Catalogue, find_list
 
 LEFT_OUT = "left_out"
 """The split of the training photos that would give away one for validation or testing."""
@@ -68,10 +66,20 @@ class Entry(Item):
     filling: Path | None = field(default=None, compare=False, repr=False)
     """A teacher's class indices, for where the mask is void."""
 
-    def pixels(self) -> np.ndarray:
-        """How many pixels hold each of the 256 values of a mask."""
-        counts = self.info.counts or [self.size[0] * self.size[1]]
-        return np.bincount(list(self.classes), counts, VOID + 1).astype(np.int64)
+
+type Splits = dict[str, list[Entry]]
+
+
+def histogram_of(entries: Sequence[Entry]) -> np.ndarray:
+    """How many of their pixels hold each of the 256 values of a mask."""
+    classes = np.frombuffer(b"".join(entry.classes for entry in entries), np.uint8)
+    counts = [count for entry in entries for count in entry.info.counts or [entry.area()]]
+    return np.bincount(classes, counts, VOID + 1).astype(np.int64)
+
+
+def filled(mask: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """With a model's `guesses`, of any size, where it is void."""
+    return np.where(mask == VOID, resize_mask(guesses, mask.shape[:2]), mask)
 
 
 def digests_of(entries: Sequence[Entry]) -> tuple[PairDigest, ...]:
@@ -83,20 +91,8 @@ def digests_of(entries: Sequence[Entry]) -> tuple[PairDigest, ...]:
 
 
 @dataclass(frozen=True)
-class Decoder:
-    """From what mask files hold to class indices."""
-
-    encoding: Encoding
-    classes: ClassMap
-
-    def index_of(self, shade: MaskValue) -> int | None:
-        number = self.encoding.id_of(shade)
-        return None if number is None else self.classes.index.get(number)
-
-
-@dataclass(frozen=True)
 class Dataset:
-    sides: dict[str, list[Entry]]
+    sides: Splits
     """Always `train` and `val`, and whatever other splits the data has."""
     bands: Bands
     entries: dict[str, Entry]
@@ -147,7 +143,7 @@ class Dataset:
         mask = self._mask(entry, size, raster.nodata)
         if entry.filling:
             with open_image(entry.filling) as filling:
-                mask = np.where(mask == VOID, resize_mask(np.asarray(filling), size), mask)
+                mask = filled(mask, np.asarray(filling))
         return Sample(image, mask)
 
     def read_mask(self, item: Item, size: Size) -> np.ndarray:
@@ -178,11 +174,7 @@ class Dataset:
 
     def pixels(self, split: str) -> np.ndarray:
         """How many pixels each class has in `split`."""
-        return self.histogram(split)[: len(self.labels)]
-
-    def histogram(self, split: str) -> np.ndarray:
-        """How many pixels hold each of the 256 values of a mask in `split`."""
-        return sum((entry.pixels() for entry in self.sides[split]), np.zeros(VOID + 1, np.int64))
+        return histogram_of(self.sides[split])[: len(self.labels)]
 
     def items(self, split: Path | str) -> list[Item]:
         """The items of a named split, of `all`, or of a list file."""

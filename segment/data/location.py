@@ -1,23 +1,17 @@
 """Where the data is: the user's folder, or one in the cache that is generated or downloaded."""
 
-import hashlib
 import logging
 import os
-import tarfile
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
-from http.client import HTTPException
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
-from urllib.request import urlopen
-
-from filelock import FileLock
 
 from segment.core.errors import UserError, require, require_number
 from segment.core.files import cache_folder, digest, unwritable
+from segment.core.geometry import Size
 from segment.core.installation import DOCS
-from segment.core.progress import progress
 from segment.data.shapes import write_shapes
 
 log = logging.getLogger(__name__)
@@ -62,10 +56,17 @@ def _is_inside(name: str | None, root: str) -> bool:
 def _root(config: Mapping[str, Any]) -> Path:
     root = None if config.get("root") is None else _absolute(config["root"])
     if "count" in config:
-        shapes = _shapes_folder(config)
+        count, size = config["count"], _shapes_size(config)
+        require_number("data.count", count, 2, whole=True)
+        name = f"shapes{_SHAPES_VERSION}-{count}-{size[0]}x{size[1]}"
+
+        def generate(folder: Path) -> None:
+            log.info("Generating %d images", count)
+            write_shapes(folder, count, size=size)
+
         # A model from another machine, or from before the cache was emptied, names the same set.
-        if root is None or (root.name == shapes.name and not root.exists()):
-            return _generated(shapes, config)
+        if root is None or (root.name == name and not root.exists()):
+            return _cached(name, generate)
     if root is not None:
         require(
             root.is_dir(),
@@ -73,7 +74,10 @@ def _root(config: Mapping[str, Any]) -> Path:
         )
         return root
     if download := config.get("download"):
-        return _downloaded(download["url"], str(download["md5"]))
+        from segment.data.download import download_and_unpack
+
+        url, md5 = download["url"], str(download["md5"])
+        return _cached(f"download-{digest(md5)[:12]}", partial(download_and_unpack, url, md5))
     if config.get("images") and config.get("masks"):
         places = [_absolute(config[key]) for key in ("images", "masks")]
         return Path(os.path.commonpath([place.parent for place in places]))
@@ -108,98 +112,34 @@ def _voc_folder(root: Path) -> Path:
     return max(years, key=lambda folder: folder.name)
 
 
-def _shapes_folder(config: Mapping[str, Any]) -> Path:
-    count, size = config["count"], config["image_size"]
-    require_number("data.count", count, 2, whole=True)
+def _shapes_size(config: Mapping[str, Any]) -> Size:
+    size = config["image_size"]
     sides = size if isinstance(size, list | tuple) else [size, size]
     require(len(sides) == 2, f"data.image_size={size} is not valid: give [height,width].")
     for side in sides:
         require_number("data.image_size", side, 16, whole=True)
-    return cache_folder("data", f"shapes{_SHAPES_VERSION}-{count}-{sides[0]}x{sides[1]}")
+    return sides[0], sides[1]
 
 
-def _generated(folder: Path, config: Mapping[str, Any]) -> Path:
-    size = config["image_size"]
-    height, width = size if isinstance(size, list | tuple) else (size, size)
-    with filling(folder) as scratch:
-        if scratch:
-            log.info("Generating %d images in %s", config["count"], folder)
-            write_shapes(scratch, config["count"], size=(height, width))
-    return _absolute(folder)
-
-
-def _downloaded(url: str, md5: str) -> Path:
-    folder = cache_folder("data", f"download-{digest(md5)[:12]}")
-    with filling(folder) as scratch:
-        if scratch:
-            download_and_unpack(url, md5, scratch)
-    return _absolute(folder)
-
-
-@contextmanager
-def filling(folder: Path) -> Generator[Path | None]:
-    """Give a scratch folder that becomes `folder` once it is whole, or None if that is there.
-
-    Other processes that want the same folder wait for it.
-    """
+def _cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """A folder of the cache, which appears only once it is whole. Other processes wait for it."""
+    folder = _absolute(cache_folder("data", name))
     if folder.exists():
-        yield None
-        return
-    scratch = folder.with_name(f".partial.{folder.name}")
+        return folder
+    from filelock import FileLock
+
+    scratch = folder.with_name(f".partial.{name}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".lock.{folder.name}")):
-            if folder.exists():
-                yield None
-                return
-            rmtree(scratch, ignore_errors=True)  # what a killed process left
-            scratch.mkdir()
-            try:
-                yield scratch
-                scratch.rename(folder)
-            finally:
-                rmtree(scratch, ignore_errors=True)
+        with FileLock(folder.with_name(f".lock.{name}")):
+            if not folder.exists():
+                rmtree(scratch, ignore_errors=True)  # what a killed process left
+                scratch.mkdir()
+                try:
+                    fill(scratch)
+                    scratch.rename(folder)
+                finally:
+                    rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise unwritable(folder, error) from error
-
-
-def download_and_unpack(url: str, md5: str, folder: Path) -> None:
-    archive = folder / ".archive"
-    log.info("Downloading %s", url)
-    require(
-        _download(url, archive) == md5,
-        f"The download of {url} is incomplete or altered: its checksum is wrong. {_REMEDY}",
-    )
-    try:
-        with tarfile.open(archive) as tar:
-            members = progress(tar, "Unpacking", unit="file")
-            tar.extractall(folder, members, filter="data")  # nothing lands outside the folder
-    except tarfile.TarError as error:
-        raise UserError(f"Cannot unpack {url}: {error}. {_REMEDY}") from error
-    archive.unlink()
-
-
-_REMEDY = "Try again, or give data.root= a copy of your own."
-
-
-def _download(url: str, archive: Path) -> str:
-    """Returns the checksum."""
-    checksum = hashlib.md5(usedforsecurity=False)
-    with archive.open("wb") as file:
-        for block in _blocks(url):
-            file.write(block)
-            checksum.update(block)
-    return checksum.hexdigest()
-
-
-def _blocks(url: str) -> Iterator[bytes]:
-    try:
-        with urlopen(url, timeout=60) as response:
-            total = int(response.headers.get("Content-Length", 0))
-            bar = progress(None, "Downloading", total=total, unit="B", unit_scale=True)
-            with bar:
-                while block := response.read(2**20):
-                    bar.update(len(block))
-                    yield block
-    except (OSError, HTTPException, ValueError) as error:
-        raise UserError(f"Cannot download {url}: {error}. {_REMEDY}") from error
+    return folder

@@ -65,6 +65,8 @@ def cached_map[Job](
         except UserError as error:
             return UserError(str(error))  # without the traceback, which would keep the pixels
 
+    if not jobs:
+        return
     bar = progress(None, title, total=len(jobs), unit="file")
     store = _open_store(cache_folder("audits", f"{digest(str(root), title, _VERSION)}.sqlite"))
     with closing(store), bar:

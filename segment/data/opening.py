@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,22 +10,24 @@ from segment.core.bands import Bands
 from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
+from segment.data.audit.bands import choose_bands, require_bands
 from segment.data.audit.contents import Contents
 from segment.data.audit.history import changes_since, in_labels
+from segment.data.audit.joining import joined
 from segment.data.audit.review import review
-from segment.data.dataset import LEFT_OUT, Dataset, Decoder, Entry, digests_of
+from segment.data.dataset import Dataset, Entry
+from segment.data.decoding.classes import Decoder
 from segment.data.findings import Findings
-from segment.data.joining import Decoded, joined
 from segment.data.location import each_set, locate
-from segment.data.record import PairDigest, Record
+from segment.data.record import Record
 from segment.data.settings import Settings
 from segment.data.splits.groups import Groups
+from segment.data.splits.sides import as_recorded, giveaways, leaving_out, named, planned
 from segment.data.splits.splitting import split_items
 
 log = logging.getLogger(__name__)
 
 type Earlier = ModelCard | Sequence[ModelCard] | None
-type Splits = dict[str, list[Entry]]
 
 _SPLIT_KEYS = ("train_split", "val_split", "val_ratio", "split_seed", "folds", "fold", "group")
 _SOURCE_KEYS = ("images", "masks", "download", "count", "image_size")
@@ -68,32 +70,26 @@ def audit(config: Mapping[str, Any], *, earlier: Earlier = None) -> Audit:
     sets, findings = list(map(Settings.of, each_set(config))), Findings()
     settings, cards = sets[0], [earlier] if isinstance(earlier, ModelCard) else earlier or []
     pasts = [Record.from_json(card.data) for card in cards]
-    ancestors = tuple(dict.fromkeys(t for past in pasts for t in past.ancestors + past.train))
+    ancestors = tuple(dict.fromkeys(t for past in pasts for t in past.learnt))
     dataset = None
     with findings.collecting():
-        contents, decoder, entries = joined([_decoded(Contents.read(s, findings)) for s in sets])
+        contents, decoder, entries = joined([Contents.read(s, findings).decoded() for s in sets])
         groups = Groups(entries.values(), settings)
         if settings.group and entries and not groups.finds_pattern():
             example = next(iter(entries.values())).pair.photo
             findings.error(f"data.group={settings.group} is found in no path, such as {example}.")
         trained = groups.copies_of(ancestors) | _predicted(entries.values(), findings)
-        splits = _planned(contents, entries, trained)
+        splits = planned(contents.plan, entries, trained, findings)
         if contents.plan.val is None and (len(splits["train"]) > 1 or not findings.errors):
             validated = groups.copies_of([trace for past in pasts for trace in past.val])
-            splits |= _automatic(splits["train"], groups, settings, trained, validated)
-        splits = _leaving_out(splits, _giveaways(splits, groups, findings))
-        bands, sparse = contents.bands(splits["train"]), contents.is_sparse
+            splits |= split_items(splits["train"], groups, settings, trained, validated)
+        splits = leaving_out(splits, giveaways(splits, groups, findings))
+        bands, sparse = choose_bands(contents, splits["train"]), contents.is_sparse
         dataset = Dataset(splits, bands, entries, decoder, settings, config, ancestors, sparse)
         if not findings.errors:
             _require_trainable(dataset)
         review(dataset, findings)
     return Audit(settings, findings, dataset)
-
-
-def _decoded(contents: Contents) -> Decoded:
-    encoding = contents.choose_encoding()
-    decoder = Decoder(encoding, contents.map_classes(encoding))
-    return Decoded(contents, decoder, contents.entries(decoder))
 
 
 def _predicted(entries: Iterable[Entry], findings: Findings) -> set[str]:
@@ -157,30 +153,29 @@ def _reopen(
     changes = [] if others else changes  # the other sets have classes of their own
     if past.encoding and encoding != past.encoding:
         changes.append(f"The masks are now read as {encoding}, and were as {past.encoding}.")
-    decoder = Decoder(encoding, classes)
-    parts = [_decoded(Contents.read(other, findings)) for other in others]
+    parts = [Contents.read(other, findings).decoded() for other in others]
     contents, decoder, entries = joined(
-        [Decoded(contents, decoder, contents.entries(decoder)), *parts], card.labels
+        [contents.decoded(Decoder(encoding, classes)), *parts], card.labels
     )
     groups = Groups(entries.values(), settings)
-    inherited = groups.copies_of(past.ancestors) - _named(entries.values(), past.val)
+    inherited = groups.copies_of(past.ancestors) - named(entries.values(), past.val)
     inherited |= _predicted(entries.values(), findings)
-    splits = _planned(contents, entries, inherited)
+    splits = planned(contents.plan, entries, inherited, findings)
     if contents.plan.val is None and (same_split or not past.train):
-        splits |= _as_recorded(splits["train"], groups, past)
+        splits |= as_recorded(splits["train"], groups, past)
     elif contents.plan.val is None:
-        splits |= _automatic(splits["train"], groups, settings, inherited)
-    splits = _leaving_out(splits, _named(splits["train"], past.left_out))
+        splits |= split_items(splits["train"], groups, settings, inherited)
+    splits = leaving_out(splits, named(splits["train"], past.left_out))
     if past.settings and not unchanged(("map", "keep", "binary")):
         changes.append("data.map, data.keep or data.binary changed, and with them the masks.")
     changes += changes_since(past, splits["train"], splits["val"])
     training = {item.photo_digest for item in splits["train"]}
     ancestors = past.ancestors + tuple(t for t in past.train if t.photo not in training)
     bands, sparse = card.preprocessing.bands, contents.is_sparse
-    contents.require_bands(bands)
+    require_bands(contents, bands)
     ends = {key: getattr(settings, key) for key in ("black", "white")}
     if any(end not in ("auto", past.settings.get(key)) for key, end in ends.items()):
-        own = contents.bands(list(entries.values()))
+        own = choose_bands(contents, list(entries.values()))
         bands = replace(bands, black=own.black, white=own.white)
     return Dataset(splits, bands, entries, decoder, settings, config, ancestors, sparse), changes
 
@@ -190,87 +185,6 @@ def _without_lost_lists(settings: Settings) -> Settings:
     lists = [settings.root / name for name in (settings.train_split, settings.val_split) if name]
     lost = any(not file.is_relative_to(settings.root) and not file.exists() for file in lists)
     return replace(settings, train_split=None, val_split="auto") if lost else settings
-
-
-def _planned(contents: Contents, entries: dict[str, Entry], trained: Collection[str]) -> Splits:
-    plan = contents.plan
-    splits = {
-        split: [entries[name] for name in names if name in entries]
-        for split, names in {"train": plan.train, "val": plan.val or [], **plan.others}.items()
-    }
-    contents.findings.warn(
-        "An earlier model (init_from or teacher) trained on these photos or on copies of them, or "
-        "a model labelled them, so they are dropped from validation.",
-        (item.name for item in splits["val"] if item.name in trained),
-    )
-    return splits | {"val": [item for item in splits["val"] if item.name not in trained]}
-
-
-def _automatic(
-    pool: list[Entry],
-    groups: Groups,
-    settings: Settings,
-    trained: Collection[str],
-    validated: Collection[str] = (),
-) -> Splits:
-    require(pool, "No pair is left to train on. Check data.train_split and data.keep.")
-    train, val = split_items(pool, groups, settings, trained, validated)
-    return {"train": train, "val": val}
-
-
-def _as_recorded(pool: list[Entry], groups: Groups, past: Record) -> Splits:
-    """The run's own validation photos; in other data, all that the model has not trained on."""
-    val = _named(pool, past.val)
-    if not val or not _named(pool, past.train):
-        val |= {item.name for item in pool} - groups.copies_of(past.train + past.ancestors)
-    return {
-        "train": [item for item in pool if item.name not in val],
-        "val": [item for item in pool if item.name in val],
-    }
-
-
-def _named(entries: Iterable[Entry], recorded: Iterable[PairDigest]) -> set[str]:
-    """The names of the very photos that were `recorded`."""
-    digests = {trace.photo for trace in recorded}
-    return {entry.name for entry in entries if entry.photo_digest in digests}
-
-
-def _giveaways(splits: Splits, groups: Groups, findings: Findings) -> set[str]:
-    """The training photos that show what a photo for validation or testing does."""
-    train = splits["train"]
-    training = {item.name for item in train}
-    # One list for both is typed on purpose, to see whether the network can learn at all.
-    held = [i for i in splits["val"] + splits.get("test", []) if i.name not in training]
-    names = training & groups.copies_of(digests_of(held))
-    frames = groups.overlapping([item for item in train if item.name not in names], held)
-    if 2 * len(frames) <= len(training - names):
-        names |= frames
-    else:
-        findings.warn(
-            "Most training photos are frames that overlap one for validation or testing, so the "
-            "scores say little about other scenes. Add clips, and give data.val_split=auto."
-        )
-    require(
-        names != training or not training,
-        "Every training photo is a copy of one for validation or testing, or in its data.group. "
-        "Split anew with data.val_split=auto.",
-    )
-    findings.warn(
-        "These photos are left out of training: each is a copy of one for validation or testing, "
-        "overlaps it, or is in its data.group.",
-        (item.name for item in train if item.name in names),
-    )
-    return names
-
-
-def _leaving_out(splits: Splits, names: Collection[str]) -> Splits:
-    if not names:
-        return splits
-    train = splits["train"]
-    return splits | {
-        "train": [item for item in train if item.name not in names],
-        LEFT_OUT: [item for item in train if item.name in names],
-    }
 
 
 def _require_trainable(dataset: Dataset) -> None:

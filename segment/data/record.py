@@ -26,6 +26,11 @@ class Record:
     """What else the model has learnt from: through earlier models, or without labels."""
     left_out: tuple[PairDigest, ...] = ()
 
+    @property
+    def learnt(self) -> tuple[PairDigest, ...]:
+        """All that the model must not be scored on."""
+        return self.ancestors + self.train
+
     def to_json(self) -> dict[str, Any]:
         traces = {key: " ".join(map(":".join, getattr(self, key))) for key in _TRACES}
         encoding = self.encoding and self.encoding.to_json()

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 
 from segment.core.errors import UserError, require
 from segment.core.keys import Auto, Key, Place, check_keys, defaults_of, keys_of, require_known
-from segment.core.labels import Colour
 from segment.core.presets import preset
 
 type Names = list[str] | dict[int, str]
@@ -47,7 +46,7 @@ class Settings:
 
     classes: Annotated[Names | None, Key(
         "the ids' names in order, or {id: name}; default: the layout's, or the ids found")] = None
-    colours: Annotated[list[Colour] | None, Key(
+    colours: Annotated[list[tuple[int, int, int]] | None, Key(
         "one [r,g,b] a class, for RGB masks; default: the layout's file")] = None
     map: Annotated[dict[str, str] | None, Key(
         "{id or name: id, name or void}, to merge or void classes")] = None
@@ -173,7 +172,7 @@ def _names(value: Any) -> Names:
     return list(map(str, value))
 
 
-def parse_colour(channels: Any) -> Colour:
+def parse_colour(channels: Any) -> tuple[int, int, int]:
     red, green, blue = bytes(map(int, channels))  # which refuses what is not 0..255
     return red, green, blue
 

@@ -9,12 +9,12 @@ from segment.core.errors import UserError, require
 from segment.core.images import is_image, stem_of
 from segment.core.inputs import users_files, why_unread
 from segment.core.labels import VOID
-from segment.data.audit.copies import original_name
-from segment.data.audit.survey import survey
 from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, digests_of
+from segment.data.decoding.survey import survey
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import list_left_out
+from segment.data.likeness.copies import original_name
 from segment.data.settings import Settings
 from segment.data.splits.groups import Groups
 

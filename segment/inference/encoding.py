@@ -10,7 +10,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from segment.core.geometry import resize_photo, with_longer_side
-from segment.core.labels import PREDICTION_KEY, VOID, Labels, checksum
+from segment.core.labels import VOID, Labels
+from segment.core.marks import PREDICTION_KEY, checksum
 
 MASK_SUFFIXES = PICTURE, RASTER, NIFTI = ".png", ".tif", ".nii.gz"
 _JPEG_SIDE = 65_500

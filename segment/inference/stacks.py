@@ -15,7 +15,7 @@ import numpy as np
 from segment.core.excerpts import evenly
 from segment.core.files import atomic
 from segment.core.geometry import resize_photo, with_longer_side
-from segment.core.labels import PREDICTION_KEY, checksum
+from segment.core.marks import PREDICTION_KEY, checksum
 from segment.inference.encoding import NIFTI, RASTER
 from segment.inference.objects.tables import Table
 from segment.inference.prediction import Prediction

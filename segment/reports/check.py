@@ -16,7 +16,7 @@ from segment.core.geometry import with_longer_side
 from segment.core.labels import VOID, Labels
 from segment.core.overlay import colourise
 from segment.data.augmenting import Augment
-from segment.data.dataset import Dataset, Entry, Sample
+from segment.data.dataset import Dataset, Entry, Sample, histogram_of
 from segment.data.opening import Audit
 from segment.reports.pages import percent, picture_uri, write_page
 
@@ -54,11 +54,8 @@ def write_check(audit: Audit, augment: Augment, folder: Path) -> dict[str, Any]:
 
 def _figures(dataset: Dataset) -> dict[str, Any]:
     used, labels = dataset.in_use(), dataset.labels
-    total, images = np.zeros((2, VOID + 1), np.int64)
-    for pixels in map(Entry.pixels, used):
-        total += pixels
-        images += pixels > 0
-    histograms = {split: dataset.histogram(split) for split in dataset.sides}
+    total, images = histogram_of(used), Counter(i for entry in used for i in set(entry.classes))
+    histograms = {split: histogram_of(entries) for split, entries in dataset.sides.items()}
     sizes = Counter(entry.size for entry in used)
     return {
         "pairs": len(used),
@@ -66,7 +63,7 @@ def _figures(dataset: Dataset) -> dict[str, Any]:
         "bands": asdict(dataset.bands),
         "white": max(dataset.bands.white, default=None),
         "classes": [
-            {"id": number, "name": name, "pixels": int(total[i]), "images": int(images[i])}
+            {"id": number, "name": name, "pixels": int(total[i]), "images": images[i]}
             for i, (number, name) in enumerate(zip(labels.ids, labels.names, strict=True))
         ],
         "void_pixels": int(total[VOID]),

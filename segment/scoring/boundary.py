@@ -5,8 +5,9 @@ from math import hypot
 import cv2
 import numpy as np
 
+from segment.core.counting import joint_counts
 from segment.core.geometry import Size
-from segment.core.labels import VOID, joint_counts
+from segment.core.labels import VOID
 from segment.scoring.scores import Tally
 
 DIAGONAL_SHARE = 0.02

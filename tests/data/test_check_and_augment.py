@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from segment.core.errors import UserError
 from segment.core.labels import VOID
-from segment.data.audit import survey
 from segment.data.dataset import Sample
+from segment.data.decoding import survey
 from segment.data.loading.transforms import Augmentation
 
 

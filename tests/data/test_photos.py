@@ -9,7 +9,8 @@ from PIL import ExifTags, Image, ImageOps
 from segment.core import images
 from segment.core.errors import UserError
 from segment.core.geometry import resize_photo
-from segment.core.images import PHOTO_SUFFIXES, list_images, read_photo
+from segment.core.images import PHOTO_SUFFIXES, read_photo
+from segment.core.inputs import list_images
 from segment.data.decoding.masks import read_mask
 
 

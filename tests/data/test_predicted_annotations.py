@@ -12,7 +12,8 @@ from data.test_annotations import boxes
 from data.test_exports import listed, write
 from pycocotools.coco import COCO
 
-from segment.core.labels import PREDICTION_KEY, Labels
+from segment.core.labels import Labels
+from segment.core.marks import PREDICTION_KEY
 from segment.inference.results import annotations
 
 LABELS = Labels.of(["background", 'a <b> & "c"', "车"], [0, 3, 7])

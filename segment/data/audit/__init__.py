@@ -1,1 +1,1 @@
-"""Decoding everything once, and finding what is wrong or doubtful."""
+"""From a folder's listing to checked entries, with all that is wrong or doubtful."""

@@ -1,30 +1,25 @@
 """Everything that a data folder holds, listed and decoded, on its way to being items."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-import numpy as np
-
-from segment.core.bands import Bands, usual_range
 from segment.core.errors import UserError, require
 from segment.core.excerpts import some
-from segment.core.images import header_of, pages_of
 from segment.core.installation import DOCS
 from segment.core.labels import VOID
-from segment.data.audit.survey import PairInfo, survey
-from segment.data.dataset import Decoder, Entry
-from segment.data.decoding.classes import ClassMap, map_classes
+from segment.data.audit.stacks import sliced
+from segment.data.dataset import Entry
+from segment.data.decoding.classes import ClassMap, Decoder, map_classes
 from segment.data.decoding.encoding import Encoding, choose_encoding
 from segment.data.decoding.masks import MaskValue
-from segment.data.findings import Findings, Refusal
+from segment.data.decoding.survey import PairInfo, survey
+from segment.data.findings import Findings
 from segment.data.layouts import Listing, Pair
 from segment.data.layouts.detection import list_data
+from segment.data.layouts.split_lists import VOC_LISTS, Plan, plan_splits
 from segment.data.settings import Settings
-from segment.data.splits.split_lists import VOC_LISTS, Plan, plan_splits
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Contents:
     @classmethod
     def read(cls, settings: Settings, findings: Findings) -> Self:
         listing = list_data(settings, findings)
-        pairs = _sliced(_marked(_annotated(listing, settings, findings)), findings)
+        pairs = sliced(_annotated(listing, settings, findings), settings, findings)
         plan = plan_splits(pairs, settings, findings)
         contents = cls(settings, findings, listing, plan, {*plan.train, *(plan.val or ())}, [])
         faults = {}
@@ -71,7 +66,14 @@ class Contents:
         found = {number for number in map(encoding.id_of, shades) if number is not None}
         return map_classes(found, encoding, self.listing, self.settings, self.findings)
 
-    def entries(self, decoder: Decoder) -> dict[str, Entry]:
+    def decoded(self, decoder: Decoder | None = None) -> Decoded:
+        """By default the encoding and the classes are those that the data suggests."""
+        if decoder is None:
+            encoding = self.choose_encoding()
+            decoder = Decoder(encoding, self.map_classes(encoding))
+        return Decoded(self, decoder, self._entries(decoder))
+
+    def _entries(self, decoder: Decoder) -> dict[str, Entry]:
         """Without those that hold an unknown colour or id, or show no class that is kept."""
         shades = {shade for _, info in self.surveyed for shade in info.shades}
         index = {shade: decoder.index_of(shade) for shade in shades}
@@ -92,51 +94,6 @@ class Contents:
         self._report(_UNKNOWN[decoder.encoding.kind == "colours"], faults)
         return entries
 
-    def bands(self, training: Sequence[Entry]) -> Bands:
-        """Their count and choice, and for deep images a scale from the `training` ones."""
-        settings = self.settings
-        counts = Counter(info.bands - info.alpha for _, info in self.surveyed)
-        # Where a fourth band is infrared in some tiles, it is no transparency in the blank ones.
-        options = [
-            Bands(count) for count in sorted(counts, key=lambda count: (-counts[count], -count))
-        ]
-        bands = max(options, key=lambda o: sum(o.fits(f.bands, f.alpha) for _, f in self.surveyed))
-        bands = Bands(
-            3 if bands.count == 1 and 3 in counts else bands.count, (*(settings.bands or ()),)
-        )
-        bands = replace(bands, separate=any(pair.bands for pair, _ in self.surveyed))
-        self.require_bands(bands)
-        require(
-            max(bands.chosen, default=0) <= bands.count,
-            f"data.bands={settings.bands} is not valid: the images have {bands.count} bands.",
-        )
-        deep = [entry.info.ranges for entry in training if any(entry.info.ranges)]
-        if not deep:
-            return bands
-        used = np.array(bands.chosen or range(1, bands.count + 1)) - 1
-        lows, highs = np.array([np.array(ranges)[used % len(ranges)] for ranges in deep]).T
-        # A few odd images must not set the scale for all.
-        black = np.quantile(lows, 0.1, axis=1, method="higher")
-        white = np.quantile(highs, 0.9, axis=1, method="lower")
-        white = np.where(white > black, white, np.maximum(highs.max(axis=1), black + 1))
-        if any(not entry.info.ranges for entry in training):  # they must match the 8-bit ones
-            black, white = map(np.array, usual_range(lows.min(), highs.max()))
-        if settings.white != "auto":
-            black, white = np.zeros_like(black), np.full(len(white), settings.white)
-        if settings.black != "auto":
-            black = np.full(len(black), settings.black)
-        require((black < white).all(), "data.black must lie below data.white.")
-        return replace(bands, black=(*black.tolist(),), white=(*white.tolist(),))
-
-    def require_bands(self, bands: Bands) -> None:
-        faults = {
-            pair.name: f"{pair.photo}: {info.bands} bands"
-            for pair, info in self.surveyed
-            if not bands.fits(info.bands, info.alpha)
-        }
-        if faults:
-            raise Refusal(f"These images lack the usual {bands.count} bands.", faults.values())
-
     def _in_a_split(self) -> Iterator[tuple[Pair, PairInfo]]:
         names = self.in_use.union(*self.plan.others.values())
         return ((pair, info) for pair, info in self.surveyed if pair.name in names)
@@ -149,7 +106,12 @@ class Contents:
         )
 
 
-_RUNS_OF_A_LONE_STACK = 5
+class Decoded(NamedTuple):
+    contents: Contents
+    decoder: Decoder
+    entries: dict[str, Entry]
+
+
 _UNKNOWN = {
     True: "These masks hold colours that the table lacks. Add them to data.colours and "
     "data.classes, or to the class file; if edges are blended, export without anti-aliasing.",
@@ -173,43 +135,6 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
         f"folders with data.images and data.masks; {DOCS / 'layouts.md'} shows each layout.",
     )
     return listing.pairs if settings.negatives else pairs
-
-
-def _marked(pairs: list[Pair]) -> list[Pair]:
-    """With the predictions known that are stacks or scenes, which the survey sees only in parts."""
-    predicted = set()
-    for file in {pair.mask for pair in pairs if pair.mask}:
-        with suppress(UserError):  # the survey reports it
-            if (volume := header_of(file)) and volume.is_prediction():
-                predicted.add(file)
-    return [pair._replace(predicted=True) if pair.mask in predicted else pair for pair in pairs]
-
-
-def _sliced(pairs: list[Pair], findings: Findings) -> list[Pair]:
-    """A photo's pages are slices if its mask has as many. Otherwise they are its bands."""
-    stacks = {}
-    for pair in pairs:
-        with suppress(UserError):  # the survey reports it
-            is_plain = pair.mask is not None and pair.part is None and not pair.read
-            if is_plain and 1 < pages_of(pair.photo) == (pages := pages_of(str(pair.mask))):
-                stacks[pair.name] = pages
-    runs = _RUNS_OF_A_LONE_STACK if len(pairs) == 1 else 1
-    if stacks and runs > 1:
-        findings.warn(
-            "There is one stack, so some of its slices validate, and the scores say little about "
-            "other stacks."
-        )
-
-    def slices(pair: Pair, pages: int) -> Iterator[Pair]:
-        for page in range(pages):
-            group = f"{pair.name}#{page * runs // pages}"
-            yield pair._replace(name=f"{pair.name}#{page}", part=page, group=group)
-
-    return [
-        part
-        for pair in pairs
-        for part in (slices(pair, stacks[pair.name]) if pair.name in stacks else [pair])
-    ]
 
 
 def _unknown_shades(pair: Pair, info: PairInfo, decoder: Decoder) -> str:

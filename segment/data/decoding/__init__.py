@@ -1,1 +1,1 @@
-"""From a mask file's pixels to class indices."""
+"""From the pixels of each pair to class indices."""

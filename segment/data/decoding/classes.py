@@ -9,6 +9,7 @@ from segment.core.errors import UserError, choices, require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Labels
 from segment.data.decoding.encoding import Encoding
+from segment.data.decoding.masks import MaskValue
 from segment.data.findings import Findings
 from segment.data.layouts import UNLABELLED, Listing, is_background
 from segment.data.settings import Settings
@@ -30,6 +31,18 @@ class ClassMap:
         index = {number: places[old] for number, old in self.index.items() if old in places}
         background = None if self.background is None else places.get(self.background)
         return type(self)(labels, index, background)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """From what mask files hold to class indices."""
+
+    encoding: Encoding
+    classes: ClassMap
+
+    def index_of(self, shade: MaskValue) -> int | None:
+        number = self.encoding.id_of(shade)
+        return None if number is None else self.classes.index.get(number)
 
 
 def default_names(ids: Collection[int]) -> dict[int, str]:

@@ -8,8 +8,8 @@ from typing import Any, Self
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Colour, voc_colour
-from segment.data.audit.survey import NEAR_BLACK, NEAR_WHITE, PairInfo
 from segment.data.decoding.masks import BLACK, OPAQUE, MaskValue
+from segment.data.decoding.survey import NEAR_BLACK, NEAR_WHITE, PairInfo
 from segment.data.findings import Findings, Refusal
 from segment.data.layouts import UNLABELLED, Listing
 from segment.data.settings import Settings

@@ -22,7 +22,8 @@ from segment.core.images import (
     stored_levels,
     turn,
 )
-from segment.core.labels import PREDICTION_KEY, Colour, checksum
+from segment.core.labels import Colour
+from segment.core.marks import is_prediction
 from segment.core.volumes import Volume
 
 BLACK = (0, 0, 0)
@@ -91,7 +92,7 @@ class Mask:
 
 def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> Mask:
     """By its stored numbers, however a viewer would show them."""
-    palette = mark = None
+    palette, notes = None, ""
     if volume := header_of(path):
         pixels = _plane_pixels(read_plane(path, volume, page), volume, path)
         pixels, lossy = turn(pixels, volume.orientation if exif else UPRIGHT), volume.lossy
@@ -100,12 +101,12 @@ def read_mask(path: Path | str, exif: bool = True, page: int | None = None) -> M
             lossy, pixels = is_lossy(image), _stored_pixels(image, path)
             pixels = turn(pixels, orientation(image) if exif else UPRIGHT)
             palette = image.getpalette() if image.mode == "P" else None
-            mark = image.info.get(PREDICTION_KEY)
+            notes = str(image.info)
     if palette and palette != _INVERTING:
         mask = _palette_mask(pixels, palette)
     else:
         mask = mask_of_ids(pixels, lossy) if pixels.ndim == 2 else _colour_mask(pixels, lossy)
-    return replace(mask, predicted=bool(mark) and mark == checksum([pixels]))
+    return replace(mask, predicted=True) if is_prediction(notes, lambda: [pixels]) else mask
 
 
 def mask_of_ids(ids: np.ndarray, lossy: bool = False) -> Mask:

@@ -47,8 +47,11 @@ class Listing:
 
     @cached_property
     def names(self) -> dict[int, str]:
-        classes = self.classes
-        return dict(sorted(classes.items()) if isinstance(classes, dict) else enumerate(classes))
+        return by_id(self.classes)
+
+
+def by_id(names: Names) -> dict[int, str]:
+    return dict(sorted(names.items()) if isinstance(names, dict) else enumerate(names))
 
 
 def is_background(name: str) -> bool:

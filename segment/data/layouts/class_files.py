@@ -90,7 +90,7 @@ def _plain(path: Path, lines: Lines) -> Names:
     names = [entry for entry in entries if entry and entry != IGNORE_LABEL]
     numbered = [found for name in names if (found := _NUMBERED.fullmatch(name))]
     if names and len(numbered) == len(names):
-        return _by_id(path, [(int(found[1]), found[2]) for found in numbered])
+        return _each_id_once(path, [(int(found[1]), found[2]) for found in numbered])
     return names
 
 
@@ -148,7 +148,7 @@ def _table(path: Path, lines: Lines) -> Classes:
             raise UserError(
                 f"{path}, line {number}: {line} does not fit the header {','.join(header)}."
             ) from error
-    return _by_id(path, entries), colours
+    return _each_id_once(path, entries), colours
 
 
 def _whole_number(text: str) -> int:
@@ -163,7 +163,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _by_id(path: Path, entries: list[tuple[int, str]]) -> dict[int, str]:
+def _each_id_once(path: Path, entries: list[tuple[int, str]]) -> dict[int, str]:
     names = dict(sorted(entries))
     require(len(names) == len(set(entries)), f"{path} gives one id two names. Correct it.")
     return names

@@ -10,7 +10,7 @@ from segment.core.errors import UserError, require
 from segment.core.excerpts import some
 from segment.core.installation import DOCS
 from segment.data.findings import Findings
-from segment.data.layouts import Listing, formats
+from segment.data.layouts import Listing, by_id, formats
 from segment.data.layouts.scene import list_scene
 from segment.data.layouts.source import Source, listed_classes, typed_names
 from segment.data.layouts.unused import list_unused
@@ -77,8 +77,8 @@ def _with_classes(listing: Listing, settings: Settings) -> Listing:
                 raise
     if typed and colours:
         # Names typed in another order keep their colours.
-        by_name = {name: colours.get(number) for number, name in Listing([], classes).names.items()}
-        moved = {n: by_name.get(name) for n, name in Listing([], typed).names.items()}
+        by_name = {name: colours.get(number) for number, name in by_id(classes).items()}
+        moved = {n: by_name.get(name) for n, name in by_id(typed).items()}
         if all(moved.values()):
             colours = {number: colour for number, colour in moved.items() if colour}
     return _coloured(replace(listing, classes=typed or classes, colours=colours), settings)

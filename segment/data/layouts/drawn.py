@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -13,17 +13,17 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.excerpts import some
-from segment.core.images import require_readable_size
+from segment.core.images import require_readable_size, size_of
 from segment.data.layouts import UNLABELLED, Listing, Pair, is_background
-from segment.data.layouts.class_files import IGNORE_LABEL
+from segment.data.layouts.numbering import number_labels
 from segment.data.layouts.painting import Shape, largest_first, outline, paint, polygons
-from segment.data.layouts.photos import PhotoFinder, photo_elsewhere, size_of
+from segment.data.layouts.photos import PhotoFinder, photo_elsewhere
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
 from segment.data.text_files import well_formed
 
-"""Under this name a prediction holds the `digest_of` its shapes."""
 LEAST_DIGEST = 2**29
+"""A `digest_of` shapes lies above any layer that a person would number."""
 
 
 class Sheet(NamedTuple):
@@ -168,35 +168,6 @@ class Drawings:
                 skipped[kind].append(f"{file.path}: {own.photo[-1]}")
         for kind, cases in skipped.items():
             warn(f"These have shapes that are not drawn ({kind}).", cases)
-
-
-def number_labels(
-    used: Collection[str], declared: Mapping[int, str], *, sparse: bool = False
-) -> tuple[dict[int, str], dict[str, int]]:
-    """The classes by id, with background at 0 if there is any, and the id of each label."""
-    labels = {label for label in used if label != IGNORE_LABEL and not is_background(label)}
-    names = dict(declared) or dict(enumerate(sorted(labels), start=1))
-    unknown = sorted(labels - set(names.values()))
-    require(
-        not unknown,
-        f"The annotations use labels that the class list lacks: {some(unknown)}. "
-        "Add them to the list or to data.classes, and merge or void any with data.map.",
-    )
-    has_background = not sparse or any(map(is_background, [*used, *names.values()]))
-    if has_background and not is_background(names.get(0, "")):
-        names = {number: name for number, name in names.items() if not is_background(name)}
-        shift = int(0 in names)
-        names = {0: "background"} | {number + shift: name for number, name in names.items()}
-    ids = {label: 0 for label in used if is_background(label)}
-    ids |= {name: number for number, name in names.items()}
-    return names, ids | {IGNORE_LABEL: UNLABELLED}
-
-
-def in_order(labels: Iterable[str]) -> dict[int, str]:
-    """Ids for a tool's list of labels: from 1, and 0 for the background wherever it stands."""
-    labels = [label for label in dict.fromkeys(labels) if label != IGNORE_LABEL]
-    others = [label for label in labels if not is_background(label)]
-    return dict(enumerate([*filter(is_background, labels)][:1])) | dict(enumerate(others, start=1))
 
 
 def list_numbered(drawings: Drawings, own: Mapping[int, str] | None = None) -> Listing:

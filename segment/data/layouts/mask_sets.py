@@ -15,7 +15,7 @@ from segment.core.excerpts import evenly, some
 from segment.data.decoding.masks import OPAQUE, read_mask
 from segment.data.findings import Refusal
 from segment.data.layouts import UNLABELLED, Listing, Pair
-from segment.data.layouts.drawn import number_labels
+from segment.data.layouts.numbering import number_labels
 from segment.data.layouts.painting import Patch, largest_first, paint
 from segment.data.layouts.pairing import Matches, bare, is_named_as_a_mask, match
 from segment.data.layouts.source import Source

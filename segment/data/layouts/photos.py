@@ -4,13 +4,14 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from segment.core.errors import UserError
 from segment.core.excerpts import some
-from segment.core.geometry import Size
-from segment.core.images import JPEG_SUFFIXES, is_image, open_image, orientation, read_photo
-from segment.data.layouts.tree import File, stem_of
+from segment.core.images import (
+    is_image,
+    stem_of,
+)
+from segment.data.layouts.tree import File
 
 
 class PhotoFinder:
@@ -50,13 +51,6 @@ def photo_elsewhere(written: str, annotation: File) -> File | None:
     path = _beside(annotation, written.replace("\\", "/"))
     found = is_image(path) and os.path.isfile(path)  # noqa: PTH113 (a name may be any text)
     return File(path, stem_of(posixpath.basename(path)), annotation.folder) if found else None
-
-
-def size_of(photo: Path | str, exif: bool = True) -> Size:
-    if not str(photo).lower().endswith(JPEG_SUFFIXES):
-        return read_photo(Path(photo)).shape[:2]
-    with open_image(photo) as image:  # its header is enough
-        return image.size if exif and orientation(image) >= 5 else image.size[::-1]
 
 
 def _beside(annotation: File, written: str) -> str:

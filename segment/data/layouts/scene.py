@@ -157,6 +157,10 @@ def _classes(
     ]
     require(not blank, f"In {path}, the features {blank[:12]} have no {field}. Fill it in.")
     if values.dtype.kind in "iuf":
+        require(
+            (values % 1 == 0).all(),
+            f"The field {field} of {path} holds fractions. Name the class's with data.field=.",
+        )
         return {int(number): f"{number:g}" for number in np.unique(values)}, values.astype(int)
     texts, places = np.unique([str(value).strip() for value in values], return_inverse=True)
     ids = places + 1

@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from segment.core.errors import UserError, require
-from segment.core.images import is_image
+from segment.core.images import is_image, stem_of
 from segment.data.findings import Findings, Refusal
-from segment.data.layouts import Listing
+from segment.data.layouts import by_id
 from segment.data.layouts.class_files import Classes, read_classes, ultralytics_file, yaml_names
 from segment.data.layouts.pairing import tell_apart
-from segment.data.layouts.tree import SPLITS, File, Folder, files_under, list_left_out, stem_of
+from segment.data.layouts.tree import SPLITS, File, Folder, files_under, list_left_out
 from segment.data.many_files import cached_map, stamp
 from segment.data.settings import Names, Settings
 from segment.data.text_files import read_annotations
@@ -100,7 +100,7 @@ class Source:
     def names(self, own: Mapping[int, str] | None = None) -> dict[int, str]:
         """The classes by id: as typed, or else the layout's `own`, or else a class file's."""
         names = typed_names(self.settings) or dict(own or {}) or listed_classes(self.settings)[0]
-        return Listing([], names).names
+        return by_id(names)
 
     def take(self, files: Iterable[File]) -> None:
         self.taken.update(file.path for file in files)
@@ -117,8 +117,6 @@ class Source:
     def _remembered(
         self, files: Sequence[File], read: Callable[[File], Any], code: Any
     ) -> dict[File, Any]:
-        if not files:
-            return {}
         version = code.__name__, stamp(code.__code__.co_filename)
         results = cached_map(
             read,

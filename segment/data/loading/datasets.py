@@ -11,9 +11,8 @@ import torch
 from safetensors import safe_open
 
 from segment.core.errors import UserError
-from segment.core.geometry import Preprocessing, resize_mask, resize_photo
-from segment.core.labels import VOID
-from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, Item, Sample
+from segment.core.geometry import Preprocessing, resize_photo
+from segment.data.dataset import UNLABELLED_SPLIT, Dataset, Entry, Item, Sample, filled
 from segment.data.loading.caches import MemoryCache, spilled
 from segment.data.loading.transforms import Augmentation
 
@@ -62,7 +61,7 @@ class TrainingWindows(torch.utils.data.Dataset):
         item, seed, file = views[(epoch + index) % len(views)]
         image, mask = self.cache.get((item, seed), partial(self.window, item, seed))
         if file in self.guesses:
-            mask = np.where(mask == VOID, resize_mask(self.guesses[file], mask.shape), mask)
+            mask = filled(mask, self.guesses[file])
         return {"image": image, "mask": mask} | _features(file, self.cache)
 
     def window(self, item: Item, seed: Seed) -> Sample:

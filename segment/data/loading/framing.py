@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from segment.core.counting import joint_counts
 from segment.core.excerpts import evenly
 from segment.core.geometry import Preprocessing, Size, resize_mask, snap, texture, with_longer_side
-from segment.core.labels import joint_counts
 from segment.data.dataset import Dataset, Item
 
 SMALL_PHOTO = 128

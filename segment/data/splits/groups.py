@@ -11,14 +11,14 @@ from math import inf
 from os.path import commonpath, dirname, splitext
 from pathlib import Path
 
-from segment.data.audit.copies import Link, copies, original_name, stacked
-from segment.data.audit.overlap import (
+from segment.data.dataset import Entry
+from segment.data.likeness.copies import Link, copies, original_name, stacked
+from segment.data.likeness.overlap import (
     overlapping,
     overlaps,
     overlaps_before_backdrop,
     share_a_backdrop,
 )
-from segment.data.dataset import Entry
 from segment.data.record import PairDigest
 from segment.data.settings import Settings
 

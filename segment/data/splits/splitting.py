@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 
 from segment.core.errors import require
 from segment.core.labels import VOID
-from segment.data.dataset import Entry
+from segment.data.dataset import Entry, Splits
 from segment.data.settings import Settings
 from segment.data.splits.groups import Groups
+from segment.data.splits.sides import parted
 
 type Group = list[Entry]
 
@@ -21,8 +22,9 @@ def split_items(
     settings: Settings,
     trained: Collection[str] = (),
     validated: Collection[str] = (),
-) -> tuple[list[Entry], list[Entry]]:
+) -> Splits:
     """Train and val. The names that an earlier model `trained` or `validated` on stay put."""
+    require(items, "No pair is left to train on. Check data.train_split and data.keep.")
     drawn = sum(not item.info.predicted for item in items)
     wanted = min(max(1, round(settings.val_ratio * drawn)), len(items) - 1)
     room: list[float] = [len(items) - wanted, wanted]
@@ -41,7 +43,7 @@ def split_items(
         if sides[place] == chosen and place not in barred
         for item in group
     }
-    return [i for i in items if i.name not in val], [i for i in items if i.name in val]
+    return parted(items, val)
 
 
 def _holds(group: Group, names: Collection[str]) -> bool:

@@ -34,7 +34,7 @@ def to_score(
     """
     record, groups = Record.from_json(card.data), Groups(dataset.entries.values(), dataset.settings)
     entries = [dataset.entries[item.name] for item in items]
-    seen = groups.copies_of(record.train + record.ancestors)
+    seen = groups.copies_of(record.learnt)
     notes = [_SPARSE] * dataset.sparse
     if predicted := sum(entry.info.predicted for entry in entries):
         entries = [entry for entry in entries if not entry.info.predicted]

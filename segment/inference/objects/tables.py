@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from segment.core.labels import Labels, joint_counts
+from segment.core.counting import joint_counts
+from segment.core.labels import Labels
 from segment.inference.objects.ground import Grid, Ground
 from segment.inference.objects.measures import MEASURES, measure
 from segment.scoring.components import classes_in, object_classes

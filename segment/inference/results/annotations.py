@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 import shapely
 
-from segment.core.labels import PREDICTION_KEY, VOID, Labels
+from segment.core.labels import VOID, Labels
+from segment.core.marks import PREDICTION_KEY
 from segment.data.layouts import is_background
 from segment.data.layouts.drawn import digest_of
 from segment.inference.objects.cleaning import nearest

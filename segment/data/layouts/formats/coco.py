@@ -7,7 +7,7 @@ from typing import Any
 from pycocotools import mask as rle
 
 from segment.core.geometry import Size
-from segment.core.labels import PREDICTION_KEY
+from segment.core.marks import PREDICTION_KEY
 from segment.data.findings import Findings
 from segment.data.layouts import Listing, is_background
 from segment.data.layouts.class_files import IGNORE_LABEL, label_of

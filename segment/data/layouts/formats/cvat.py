@@ -8,16 +8,11 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.geometry import Size
-from segment.core.labels import PREDICTION_KEY
+from segment.core.marks import PREDICTION_KEY
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
-from segment.data.layouts.drawn import (
-    LEAST_DIGEST,
-    Drawings,
-    Format,
-    Sheet,
-    in_order,
-)
+from segment.data.layouts.drawn import LEAST_DIGEST, Drawings, Format, Sheet
+from segment.data.layouts.numbering import in_order
 from segment.data.layouts.painting import (
     Patch,
     Shape,

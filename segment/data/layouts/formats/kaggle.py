@@ -11,12 +11,12 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.geometry import Size
-from segment.core.images import is_image
+from segment.core.images import is_image, size_of
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
 from segment.data.layouts.drawn import Drawings, Format, Sheet, list_numbered
 from segment.data.layouts.painting import Patch, Shape
-from segment.data.layouts.photos import PhotoFinder, size_of
+from segment.data.layouts.photos import PhotoFinder
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, split_in
 from segment.data.text_files import head_of, read_text, well_formed

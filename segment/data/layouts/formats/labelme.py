@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from segment.core.files import atomic, cache_folder, digest
-from segment.core.labels import PREDICTION_KEY
+from segment.core.marks import PREDICTION_KEY
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
 from segment.data.layouts.drawn import Drawings, Format, Sheet

@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from segment.core.errors import require
-from segment.data.layouts import Listing, Pair
+from segment.data.layouts import Listing, Pair, by_id
 from segment.data.layouts.class_files import yaml_names
-from segment.data.layouts.drawn import in_order, number_labels
 from segment.data.layouts.mask_sets import read_renumbered
+from segment.data.layouts.numbering import in_order, number_labels
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
 from segment.data.text_files import read_text, read_yaml, well_formed
@@ -52,6 +52,4 @@ def _labels(folder: dict[str, File]) -> list[str]:
     if found[0].suffix == ".txt":
         return [line.strip() for line in read_text(found[0]).splitlines() if line.strip()]
     with well_formed(found[0], "labelme YAML"):
-        return list(
-            Listing([], yaml_names(found[0], read_yaml(found[0])["label_names"])).names.values()
-        )
+        return list(by_id(yaml_names(found[0], read_yaml(found[0])["label_names"])).values())

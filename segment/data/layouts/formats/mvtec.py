@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from segment.core.images import size_of
 from segment.data.layouts import Listing
 from segment.data.layouts.mask_sets import list_masks
-from segment.data.layouts.photos import size_of
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, Folder
 
@@ -47,4 +47,4 @@ def recognise(source: Source) -> Listing | None:
 
 
 def _blank(photo: Path) -> np.ndarray:
-    return np.zeros(size_of(photo), np.uint8)
+    return np.zeros(size_of(photo, exif=True), np.uint8)

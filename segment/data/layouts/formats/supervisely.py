@@ -8,7 +8,8 @@ from typing import Any
 
 from segment.data.layouts import Listing
 from segment.data.layouts.class_files import label_of
-from segment.data.layouts.drawn import Drawings, Format, Sheet, in_order
+from segment.data.layouts.drawn import Drawings, Format, Sheet
+from segment.data.layouts.numbering import in_order
 from segment.data.layouts.painting import Shape, corners, dots, outline, picture, stroke
 from segment.data.layouts.source import Source
 from segment.data.text_files import MAX_ANNOTATION_BYTES, read_annotations, well_formed

@@ -8,7 +8,7 @@ import numpy as np
 from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.geometry import Size
-from segment.data.layouts import Listing
+from segment.data.layouts import Listing, by_id
 from segment.data.layouts.class_files import ultralytics_file, yaml_names
 from segment.data.layouts.drawn import Drawings, Format, Sheet, list_numbered
 from segment.data.layouts.painting import Patch, Shape, polygons
@@ -33,7 +33,7 @@ def recognise(source: Source) -> Listing | None:
     if found := ultralytics_file(source.settings.root):
         path, content = found
         require("kpt_shape" not in content, f"{path} is for poses. Export the polygons.")
-        names = Listing([], yaml_names(path, content["names"])).names
+        names = by_id(yaml_names(path, content["names"]))
     drawings = Drawings(source, _FORMAT)
     drawings.add_files(paired + lone, _parse)
     return list_numbered(drawings, names)

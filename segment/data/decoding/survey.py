@@ -18,9 +18,9 @@ from segment.core.bands import Raster
 from segment.core.errors import UserError, require
 from segment.core.geometry import Size
 from segment.core.images import UPRIGHT, read_bands, read_raster, size_of, upright
-from segment.data.audit.copies import thumbnail
 from segment.data.decoding.masks import Mask, MaskValue, mask_of_ids, read_mask
 from segment.data.layouts import Pair
+from segment.data.likeness.copies import thumbnail
 from segment.data.many_files import cached_map, map_for, stamp
 from segment.data.settings import Settings
 

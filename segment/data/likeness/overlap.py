@@ -9,7 +9,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from segment.data.audit.copies import THUMBNAIL, Link
+from segment.data.likeness.copies import THUMBNAIL, Link
 
 _MATCH = 0.5
 """The least correlation of frames that overlap. Unrelated photos of one kind stay under 0.4."""

@@ -28,6 +28,9 @@ class Plan:
     """None if the automatic split is to take them from `train`."""
     others: dict[str, list[str]]
 
+    def sides(self) -> dict[str, list[str]]:
+        return {"train": self.train, "val": self.val or [], **self.others}
+
 
 def plan_splits(pairs: Sequence[Pair], settings: Settings, findings: Findings) -> Plan:
     given = _Given(pairs, settings.root, findings)

@@ -3,22 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Labels
-from segment.data.audit.contents import Contents
+from segment.data.audit.contents import Decoded
 from segment.data.audit.history import class_keys, is_unnamed
-from segment.data.dataset import Decoder, Entry
+from segment.data.dataset import Entry
 from segment.data.decoding.classes import default_names
-from segment.data.splits.split_lists import Plan
-
-
-class Decoded(NamedTuple):
-    contents: Contents
-    decoder: Decoder
-    entries: dict[str, Entry]
+from segment.data.layouts.split_lists import Plan
 
 
 def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
@@ -51,8 +44,7 @@ def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
             names[name] = unique = name if uses[name] == 1 else f"{name}@{number + 1}"
             pair, classes = entry.pair._replace(name=unique), entry.classes.translate(table)
             entries[unique] = replace(entry, name=unique, pair=pair, classes=classes)
-        plan = contents.plan
-        for side, listed in {"train": plan.train, "val": plan.val or [], **plan.others}.items():
+        for side, listed in contents.plan.sides().items():
             sides.setdefault(side, []).extend(names[name] for name in listed if name in names)
     findings.warn("These photos take their labels from another of the sets.", outdated)
     contents = replace(

@@ -1,0 +1,1 @@
+"""Telling from thumbnails which photos show the same."""
