@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.files import digest
-from segment.core.installation import require_extra
 from segment.core.keys import Key, Output, Place, checked
 from segment.core.ledger import Ledger, fingerprint
 from segment.core.outputs import Incomplete, Result, claim, claimed_ledger
@@ -59,8 +58,6 @@ def predict(
         "A video gives only an overlay, areas and objects. Keep overlays=true, and leave out "
         "probabilities, polygons and format.",
     )
-    if not wanted.masks:
-        require_extra("video", "av", "A video")
     if output is not None:
         output = Path(output).expanduser()
         require_apart(source, output)

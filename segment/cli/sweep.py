@@ -71,10 +71,10 @@ def _identity(config: dict[str, Any], invocation: Invocation) -> tuple[dict[str,
             if key not in later or value != later[key]
         }
 
-    known = without(config, training_config.later_keys()) | {"output": None}
+    known = without(config, training_config.later_keys())
     if config["data"]["resize"] == "auto" and not invocation.typed("data.resize"):
         known["data"]["resize"] = "scale"
-    return known, starting_weights(config) or []
+    return known | {"output": None}, starting_weights(config) or []
 
 
 def _run_apart(config: dict[str, Any], facts: dict[str, Any]) -> str | None:

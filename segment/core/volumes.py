@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -128,7 +129,11 @@ def _dicom(path: Path | str) -> Volume:
 
 
 def _heif(path: Path | str) -> Volume:
-    require_extra("heic", "pillow_heif", str(path))
+    require(
+        find_spec("pillow_heif"),
+        f"{path} is HEIC. Convert it to JPEG, or pip install pillow-heif, which is not among "
+        "segment's requirements as its wheels are under the GPL.",
+    )
     from pillow_heif import open_heif
 
     file = open_heif(path)

@@ -95,8 +95,8 @@ def test_the_librarys_functions_show_their_signatures():
 
 
 def test_a_missing_extra_names_its_packages():
-    with pytest.raises(UserError, match=r"pip install 'av>=[\d.]+'$"):
-        installation.require_extra("video", "no_such_module", "A video")
+    with pytest.raises(UserError, match=r"pip install 'wandb>=[\d.]+'$"):
+        installation.require_extra("wandb", "no_such_module", "logger=wandb")
 
 
 def test_a_run_too_short_for_its_data_says_so_in_its_report(quick, tmp_path):

@@ -1,9 +1,13 @@
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import segment
+from segment.core.installation import DOCS
 
 PACKAGE = Path(segment.__file__).parent
 LAYERS = ["core", "models", "data", "scoring", "inference", "reports", "training", "cli"]
@@ -23,6 +27,14 @@ def test_imports_point_down_and_only_the_top_knows_hydra():
         for file, (package, *inner) in imports(PACKAGE / layer):
             assert package not in ("hydra", "omegaconf"), file
             assert package != "segment" or inner[0] in LAYERS[: height + 1], file
+
+
+def test_every_requirement_has_its_licence_listed_and_the_tests_own_are_not_imported():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    requirements = chain(project["dependencies"], *project["optional-dependencies"].values())
+    names = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
+    assert names <= set(re.findall(r"[\w-]+", (DOCS / "licences.md").read_text("utf-8")))
+    assert "av" not in {module[0] for _, module in imports(PACKAGE)}
 
 
 def test_help_and_config_mistakes_import_nothing_slow():

@@ -1,104 +1,68 @@
 """From a video to its overlay, frame by frame."""
 
-from collections import deque
+import logging
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from fractions import Fraction
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-import av
+import cv2
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
-from segment.core.errors import UserError, require
-from segment.core.geometry import resize_photo, snap
+from segment.core.errors import require
+from segment.core.geometry import Size, resize_photo, snap
 from segment.core.progress import progress
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
 
-_H264 = {"preset": "veryfast", "crf": "20"}
+log = logging.getLogger(__name__)
+
+_MPEG_4 = cv2.VideoWriter.fourcc(*"mp4v")  # OpenCV has no H.264 encoder, and its VP9 is very slow
+_USUAL_RATE, _HIGHEST_RATE = 25, 1000
+_FRAMES_EXPECTED = 0.9
+"""Of the file's count, which some containers only estimate."""
 
 
 def overlay_video(predictor: Predictor, source: Path, target: Path) -> Generator[Prediction]:
-    """Write `target` with the timing of `source`, and yield each frame's prediction on the way."""
-    with _reading(source):
-        container = av.open(source)
-    with container, av.open(target, "w", format="mp4") as output:
-        require(container.streams.video, f"{source} holds no video. Give another file.")
-        original = container.streams.video[0]
-        rate = original.guessed_rate or original.average_rate or Fraction(25)
-        stream: Any = output.add_stream("h264", rate, options=_H264)
-        encoder = stream.codec_context
-        stream.time_base = encoder.time_base = tick = original.time_base or 1 / rate
-        times: deque[int] = deque()
+    """Write `target` at the mean rate of `source`, and yield each frame's prediction on the way."""
+    with ExitStack() as opened:
+        video = _open(source)
+        opened.callback(video.release)
+        require(video.isOpened(), f"Cannot read {source}: it holds no video. Use another copy.")
+        height, width = size = _size_as_shown(video)
+        rate, total = video.get(cv2.CAP_PROP_FPS), max(0, int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
+        rate = rate if 0 < rate <= _HIGHEST_RATE else _USUAL_RATE
+        even = width + width % 2, height + height % 2  # or the encoder cuts a pixel off
+        output = cv2.VideoWriter(str(target.absolute()), cv2.CAP_FFMPEG, _MPEG_4, rate, even)
+        opened.callback(output.release)
 
-        def frames() -> Iterator[np.ndarray]:
-            time = None
-            with _reading(source):
-                for frame in container.decode(original):
-                    time = _next_time(time, frame.pts, round(1 / (rate * tick)))
-                    times.append(time)
-                    yield _as_shown(frame, float(original.sample_aspect_ratio or 1))
-            require(time is not None, f"{source} holds no frames. Give another file.")
-
-        predictions = predictor.stream(frames())
-        total = original.frames or None
-        for prediction in progress(predictions, "Predicting", total=total, unit="frame"):
-            frame = _bt709(_even(prediction.overlay))
-            frame.pts, frame.time_base = times.popleft(), tick
-            if not encoder.is_open:
-                encoder.width, encoder.height = frame.width, frame.height
-                _tag_colours(encoder, frame, original.codec_context)
-            output.mux(stream.encode(frame))
+        predictions, count = predictor.stream(_frames(video, size)), 0
+        for prediction in progress(predictions, "Predicting", total=total or None, unit="frame"):
+            picture = np.pad(prediction.overlay, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            if not output.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)):
+                raise OSError("the video's encoder failed")
+            count += 1
             yield prediction
-        output.mux(stream.encode())
+    require(count, f"{source} holds no frames that can be read. Give another file.")
+    if _open(target).get(cv2.CAP_PROP_FRAME_COUNT) < count:
+        raise OSError("the video was cut short")  # as by a full disk, of which OpenCV says nothing
+    if count < _FRAMES_EXPECTED * total:
+        log.warning("%s may be damaged: only %d of its %d frames were read.", source, count, total)
 
 
-def _as_shown(frame: av.VideoFrame, pixel_aspect: float) -> np.ndarray:
-    """RGB with square pixels, turned and mirrored as the file tells players to."""
-    picture = frame.to_ndarray(format="rgb24")
-    size = frame.height / min(1, pixel_aspect), frame.width * max(1, pixel_aspect)
-    picture = resize_photo(picture, snap(size, 1))
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        # It takes the point (x, y) to (ax + cy, bx + dy).
-        a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()
-        if abs(b) > abs(a):
-            picture, a, d = picture.swapaxes(0, 1), c, b
-        picture = picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-    return np.ascontiguousarray(picture)
+def _open(path: Path) -> cv2.VideoCapture:
+    return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)  # FFmpeg takes `a:b` for a URL
 
 
-def _bt709(picture: np.ndarray) -> av.VideoFrame:
-    return av.VideoFrame.from_ndarray(picture, format="rgb24").reformat(
-        format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
-    )
+def _size_as_shown(video: cv2.VideoCapture) -> Size:
+    """Upright, and with square pixels."""
+    height, width = video.get(cv2.CAP_PROP_FRAME_HEIGHT), video.get(cv2.CAP_PROP_FRAME_WIDTH)
+    across, down = video.get(cv2.CAP_PROP_SAR_NUM), video.get(cv2.CAP_PROP_SAR_DEN)
+    aspect = across / down if across > 0 and down > 0 else 1
+    if video.get(cv2.CAP_PROP_ORIENTATION_META) % 180:
+        aspect = 1 / aspect
+    return snap((height / min(1, aspect), width * max(1, aspect)), 1)
 
 
-def _tag_colours(encoder: Any, frame: av.VideoFrame, decoder: Any) -> None:
-    """Without tags, each player guesses. The RGB values still mean what they did in the source."""
-    encoder.colorspace, encoder.color_range = frame.colorspace, frame.color_range
-    for key, kind in ("color_primaries", ColorPrimaries), ("color_trc", ColorTrc):
-        tag = getattr(decoder, key)
-        setattr(encoder, key, kind.BT709 if tag == kind.UNSPECIFIED else tag)
-
-
-def _next_time(previous: int | None, stamp: int | None, period: int) -> int:
-    """The frame's own stamp, unless it has none or runs backwards, which MP4 cannot store."""
-    if previous is None:
-        return stamp or 0
-    return stamp if stamp is not None and stamp > previous else previous + max(1, period)
-
-
-def _even(picture: np.ndarray) -> np.ndarray:
-    """The H.264 that every player shows needs even sides."""
-    height, width = picture.shape[:2]
-    return np.pad(picture, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-
-
-@contextmanager
-def _reading(source: Path) -> Generator[None]:
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise UserError(f"Cannot read {source}: {error.strerror}. Use another copy.") from error
+def _frames(video: cv2.VideoCapture, size: Size) -> Iterator[np.ndarray]:
+    while (frame := video.read()[1]) is not None:
+        yield resize_photo(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), size)

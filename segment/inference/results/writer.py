@@ -24,6 +24,7 @@ from segment.inference.reading import ImageFile, pixels_of
 from segment.inference.results.gathered import Gathered, part_of
 from segment.inference.results.journal import Journal, Origin
 from segment.inference.results.naming import Namer, result_stems
+from segment.inference.results.video import overlay_video
 from segment.inference.results.wanted import (
     ANNOTATIONS,
     AREAS,
@@ -109,8 +110,6 @@ class ResultWriter:
         return outcome
 
     def video(self, path: Path) -> Outcome:
-        from segment.inference.results.video import overlay_video  # an optional extra
-
         outcome, pattern, content = Outcome(), f"{OVERLAYS}/{{}}.mp4", fingerprint(path)
         namer, [origin] = self._named(path.parent, [path.name], pattern, outcome)
         overlay, source = pattern.format(origin.stem), digest(self.settings, content)
