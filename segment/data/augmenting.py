@@ -1,11 +1,13 @@
 """Writing augmented copies of a training split, as a data set of its own."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 
+import cv2
 import numpy as np
-import tifffile
 from PIL import Image
 
 from segment.core.bands import Bands
@@ -28,11 +30,9 @@ def write_augmented(
     dataset: Dataset, augment: Augment, copies: int, seed: int, folder: Path
 ) -> None:
     """`copies` of each training pair, and the validation pairs as they are."""
+    places = {Path(entry.pair.photo).parent for entry in dataset.entries.values()}
     require(
-        not any(
-            Path(entry.pair.photo).resolve().is_relative_to(folder.resolve() / "images")
-            for entry in dataset.entries.values()
-        ),
+        not any(place.resolve().is_relative_to(folder.resolve() / "images") for place in places),
         f"{folder} holds the data that is to be augmented. Choose another output=.",
     )
     clear(folder, ["images", "masks"])  # an earlier run may have made more copies
@@ -48,8 +48,8 @@ def write_augmented(
         sample = dataset.read(train[place])
         for copy, name in enumerate(copied[place]):
             image, mask = augment(sample, (seed, copy, place))
-            _write_photo(folder / "images" / name, image, _is_jpeg(train[place]))
-            _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)
+            _write_photo(f"{folder}/images/{name}", image, _is_jpeg(train[place]))
+            _write_mask(f"{folder}/masks/{name}", mask, dataset.labels)
 
     def keep(place: int) -> None:
         entry, name = val[place], kept[place]
@@ -62,8 +62,8 @@ def write_augmented(
             with atomic(folder / "images" / f"{name}{source.suffix}") as scratch:
                 source.copy(scratch)
         else:
-            _write_photo(folder / "images" / name, image, jpeg=False)
-        _write_mask(folder / "masks" / f"{name}.png", mask, dataset.labels)
+            _write_photo(f"{folder}/images/{name}", image, jpeg=False)
+        _write_mask(f"{folder}/masks/{name}", mask, dataset.labels)
 
     for title, work, count in (("Augmenting", multiply, len(train)), ("Copying", keep, len(val))):
         with dataset.mapping() as map_items:
@@ -75,7 +75,7 @@ def _flat(entry: Entry) -> str:
 
 
 def _is_jpeg(entry: Entry) -> bool:
-    return Path(entry.pair.photo).suffix.lower() in JPEG_SUFFIXES
+    return str(entry.pair.photo).lower().endswith(JPEG_SUFFIXES)
 
 
 def _write_classes(path: Path, labels: Labels) -> None:
@@ -83,22 +83,27 @@ def _write_classes(path: Path, labels: Labels) -> None:
     write_csv(path, ({"id": number, "name": name} for number, name in rows))
 
 
-def _write_photo(stem: Path, image: np.ndarray, jpeg: bool) -> None:
+def _write_photo(stem: str, image: np.ndarray, jpeg: bool) -> None:
     if image.shape[2] != 3:
-        with atomic(stem.with_name(f"{stem.name}.tif")) as scratch:
+        import tifffile
+
+        with atomic(Path(f"{stem}.tif")) as scratch:
             tifffile.imwrite(scratch, image, photometric="minisblack", planarconfig="contig")
         return
-    with atomic(stem.with_name(stem.name + (".jpg" if jpeg else ".png"))) as scratch:
-        Image.fromarray(image).save(scratch, quality=95, compress_level=1)
+    suffix = ".jpg" if jpeg else ".png"
+    _, content = cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    with atomic(Path(stem + suffix)) as scratch:
+        scratch.write_bytes(content)
 
 
-def _write_mask(path: Path, mask: np.ndarray, labels: Labels) -> None:
+def _write_mask(stem: str, mask: np.ndarray, labels: Labels) -> None:
     ids, palette = _mask_tables(labels)
-    image = Image.fromarray(ids[mask])
+    image, content = Image.fromarray(cv2.LUT(mask, ids)), BytesIO()
     if palette:
         image.putpalette(palette)
-    with atomic(path) as scratch:
-        image.save(scratch)
+    image.save(content, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    with atomic(Path(f"{stem}.png")) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 @cache

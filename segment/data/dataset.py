@@ -1,6 +1,6 @@
 """A data set as the rest of the program sees it, whatever its layout on disk."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -23,7 +23,7 @@ from segment.data.layouts import Pair
 from segment.data.layouts.split_lists import UNKNOWN_IDS, Catalogue, find_list
 from segment.data.layouts.tree import SPLITS
 from segment.data.likeness.copies import fingerprints, stacked
-from segment.data.many_files import map_for
+from segment.data.many_files import Map, map_for
 from segment.data.record import PairDigest, Record
 from segment.data.settings import Settings
 
@@ -127,7 +127,7 @@ class Dataset:
         given = self.sides["train"] + self.sides["val"] + self.sides.get(LEFT_OUT, [])
         return list(dict.fromkeys(given))
 
-    def mapping(self) -> AbstractContextManager[Callable[..., Iterator[Any]]]:
+    def mapping(self) -> AbstractContextManager[Map]:
         """A `map` for work that reads the items."""
         return map_for([entry.pair.photo for entry in self.entries.values()])
 

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,23 @@ _SMALL_FILE = 16_000
 """Work on fewer bytes is mostly Python's, and threads would only wait for each other."""
 
 
+type Map = Callable[..., Iterator[Any]]
+
+
 @contextmanager
-def map_for(files: Sequence[Path | str]) -> Generator[Callable[..., Iterator[Any]]]:
-    """A `map` for work that decodes `files`: on every core, unless they are small."""
-    sample = (Path(file) for file in evenly(files, 20))
-    if all(file.stat().st_size < _SMALL_FILE for file in sample if file.exists()):
-        yield map
-        return
+def on_every_core() -> Generator[Map]:
     pool = ThreadPoolExecutor(_THREADS)
     try:
         yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_for(files: Sequence[Path | str]) -> AbstractContextManager[Map]:
+    """A `map` for work that decodes `files`: on every core, unless they are small."""
+    sample = (Path(file) for file in evenly(files, 20))
+    is_small = all(file.stat().st_size < _SMALL_FILE for file in sample if file.exists())
+    return nullcontext(map) if is_small else on_every_core()
 
 
 _VERSION = 6
@@ -52,7 +57,7 @@ def cached_map[Job](
     work: Callable[[Job], Any],
     jobs: Sequence[Job],
     key: Callable[[Job], object],
-    map_jobs: Callable[..., Iterator[Any]] = map,
+    map_jobs: Map = map,
     *,
     root: Path,
     title: str,

@@ -9,6 +9,7 @@ from typing import Any
 from segment.core.bands import Bands
 from segment.core.card import ModelCard
 from segment.core.errors import require
+from segment.core.images import is_image
 from segment.core.labels import VOID
 from segment.data.audit.bands import choose_bands, require_bands
 from segment.data.audit.contents import Contents
@@ -50,11 +51,13 @@ class Audit:
         return self.dataset
 
     def _log(self) -> None:
-        if self.dataset:
-            sizes = ", ".join(f"{len(items)} {name}" for name, items in self.dataset.splits.items())
-            classes, bands = len(self.dataset.labels), self.dataset.bands
-            log.info("Data: %s pairs and %d classes in %s", sizes, classes, self.settings.root)
-            log.info("Mask encoding: %s", self.dataset.decoder.encoding)
+        if dataset := self.dataset:
+            sizes = ", ".join(f"{len(items)} {name}" for name, items in dataset.sides.items())
+            classes, bands = len(dataset.labels), dataset.bands
+            unit = "blocks" if dataset.is_scene else "pairs"
+            log.info("Data: %s %s and %d classes in %s", sizes, unit, classes, self.settings.root)
+            if any(is_image(str(entry.pair.mask)) for entry in dataset.entries.values()):
+                log.info("Mask encoding: %s", dataset.decoder.encoding)
             if bands != Bands():
                 log.info("Bands: %s", bands)
         self.findings.log_warnings()

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import asdict
-from functools import cache
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from tabulate import tabulate
 
@@ -14,7 +16,6 @@ from segment.core.excerpts import evenly
 from segment.core.files import write_json
 from segment.core.geometry import with_longer_side
 from segment.core.labels import VOID, Labels
-from segment.core.overlay import colourise
 from segment.data.augmenting import Augment
 from segment.data.dataset import Dataset, Entry, Sample, histogram_of
 from segment.data.opening import Audit
@@ -97,29 +98,37 @@ def class_table(content: dict[str, Any]) -> str:
 def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
     used, labels = dataset.in_use(), dataset.labels
 
-    @cache
-    def sample(entry: Entry) -> Sample:
+    each = min(6, max(1, _CLASS_PICTURES // max(1, len(labels))))
+    train = dataset.sides["train"]
+    showing = [_showing(index, used, each) for index in range(len(labels))]
+    banded = evenly(used, 3 * (dataset.bands.channels != 3))
+    turned = [entry for entry in used if entry.info.exif_doubt == "both"][:_MOST_TURNED]
+    augmented = {place: train[place] for place in evenly(range(len(train)), 3)}
+
+    def read(entry: Entry) -> Sample:
         return dataset.read(entry, with_longer_side(entry.size, _PICTURE_SIDE))
 
     def figure(entry: Entry, shown: Sample, only: int | None = None) -> dict[str, str]:
         return {"name": entry.name, "uri": picture_uri(_tinted(shown, labels, only))}
 
-    each = min(6, max(1, _CLASS_PICTURES // max(1, len(labels))))
-    train = dataset.sides["train"]
-    turned = [entry for entry in used if entry.info.exif_doubt == "both"]
+    def class_figure(index: int, entry: Entry) -> dict[str, str]:
+        return figure(entry, samples[entry], index)
+
+    with dataset.mapping() as map_entries:
+        wanted = [*{*chain(*showing, banded, turned, augmented.values())}]
+        samples = dict(zip(wanted, map_entries(read, wanted), strict=True))
+        started = [map_entries(partial(class_figure, i), own) for i, own in enumerate(showing)]
+        classes = list(map(list, started))
     return {
-        "classes": [
-            [figure(entry, sample(entry), index) for entry in _showing(index, used, each)]
-            for index in range(len(labels))
-        ],
+        "classes": classes,
         "bands": [
-            [figure(entry, sample(entry)), *_band_figures(sample(entry).image, dataset.bands)]
-            for entry in evenly(used, 3 * (dataset.bands.channels != 3))
+            [figure(entry, samples[entry]), *_band_figures(samples[entry].image, dataset.bands)]
+            for entry in banded
         ],
-        "turned": [figure(entry, sample(entry)) for entry in turned[:_MOST_TURNED]],
+        "turned": [figure(entry, samples[entry]) for entry in turned],
         "augmented": [
-            figure(train[place], augment(sample(train[place]), (0, copy, place)))
-            for place in evenly(range(len(train)), 3)
+            figure(entry, augment(samples[entry], (0, copy, place)))
+            for place, entry in augmented.items()
             for copy in range(6)
         ],
     }
@@ -147,11 +156,13 @@ def _showing(index: int, entries: list[Entry], count: int) -> list[Entry]:
 def _tinted(sample: Sample, labels: Labels, only: int | None) -> np.ndarray:
     """The classes over the photo, outlined, so that a mask that is off shows."""
     image, mask = as_picture(sample.image), sample.mask
-    region = np.ones_like(mask, bool) if only is None else mask == only
-    picture = np.where(region[..., None], 0.6 * image + 0.4 * colourise(mask, labels), 0.6 * image)
-    parts = mask if only is None else region
-    edges = np.zeros_like(region)
+    colours = labels.palette()
+    if only is not None:
+        colours[np.arange(len(colours)) != only] = 0
+    picture = cv2.addWeighted(image, 0.6, cv2.applyColorMap(mask, colours[:, None]), 0.4, 0)
+    parts = mask if only is None else mask == only
+    edges = np.zeros(mask.shape, bool)
     edges[1:] |= parts[1:] != parts[:-1]
     edges[:, 1:] |= parts[:, 1:] != parts[:, :-1]
     picture[edges] = 255
-    return picture.astype(np.uint8)
+    return picture

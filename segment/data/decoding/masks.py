@@ -204,5 +204,5 @@ def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     flat = values.ravel()
     edges = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
     heads = flat[edges[:-1]]
-    distinct = np.unique(heads)
+    distinct = np.flatnonzero(np.bincount(heads)) if heads.dtype == np.uint8 else np.unique(heads)
     return distinct, distinct.searchsorted(heads), edges[1:] - edges[:-1]

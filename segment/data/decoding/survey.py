@@ -83,7 +83,10 @@ def survey(pairs: Sequence[Pair], settings: Settings) -> Iterator[PairInfo | Use
         )
 
     def work(pair: Pair) -> list[Any]:
-        return _examine(pair, settings.exif).to_json()
+        is_alone = map_jobs is map
+        large = not is_alone and pair.part is None and prod(size_of(pair.photo)) > _LARGE
+        with _one_large_photo_at_a_time if large else nullcontext():
+            return _examine(pair, settings.exif).to_json()
 
     with map_for([pair.photo for pair in pairs]) as map_jobs:
         title = "Checking the data"
@@ -110,32 +113,31 @@ def load_mask(pair: Pair, exif: bool) -> Mask:
 
 
 def _examine(pair: Pair, exif: bool) -> PairInfo:
-    large = pair.part is None and prod(size_of(pair.photo)) > _LARGE
-    with _one_large_photo_at_a_time if large else nullcontext():
-        raster = load_photo(pair)
-        tag, stored = raster.orientation if exif else UPRIGHT, raster.pixels.shape[:2]
-        mask = None if pair.mask is None else load_mask(pair, exif)
-        tag, doubt = (tag, None) if mask is None else _fit(pair, stored, tag, mask.size)
-        pixels, nodata, alpha, _ = raster = upright(raster, tag)
-        size, bands = pixels.shape[:2], pixels.shape[2]
-        shown = np.ascontiguousarray(pixels[..., : bands - alpha])
-        small = thumbnail(shown if nodata is None else shown * ~nodata[..., None])
-        measures = bands, alpha, _ranges(raster), nodata is not None
-        # Blank slices are in many stacks, and must not make copies of them.
-        is_blank = pair.part is not None and not any(small)
-        header = (size, Path(pair.photo).name, pair.part) if is_blank else size
-        info = PairInfo(size, _digest(header, shown)[:12], small, *measures, tag, doubt)
-        if mask is None:
-            return info
-        mask = mask.void_where(nodata)
-        return info._replace(
-            mask_digest=_digest([*map(tuple, mask.shades)], mask.runs, mask.lengths)[:8],
-            shades=tuple(mask.shades),
-            counts=tuple(mask.counts()),
-            lossy=mask.lossy,
-            predicted=pair.predicted or mask.predicted,
-            solid=_has_solid_greys(mask),
-        )
+    raster = load_photo(pair)
+    tag, stored = raster.orientation if exif else UPRIGHT, raster.pixels.shape[:2]
+    mask = None if pair.mask is None else load_mask(pair, exif)
+    tag, doubt = (tag, None) if mask is None else _fit(pair, stored, tag, mask.size)
+    pixels, nodata, alpha, _ = raster = upright(raster, tag)
+    size, bands = pixels.shape[:2], pixels.shape[2]
+    shown = np.ascontiguousarray(pixels[..., : bands - alpha])
+    small = thumbnail(shown if nodata is None else shown * ~nodata[..., None])
+    measures = bands, alpha, _ranges(raster), nodata is not None
+    # Blank slices are in many stacks, and must not make copies of them.
+    is_blank = pair.part is not None and not any(small)
+    header = (size, Path(pair.photo).name, pair.part) if is_blank else size
+    photo = size, _digest(header, shown)[:12], small, *measures, tag, doubt
+    if mask is None:
+        return PairInfo(*photo)
+    mask = mask.void_where(nodata)
+    return PairInfo(
+        *photo,
+        mask_digest=_digest([*map(tuple, mask.shades)], mask.runs, mask.lengths)[:8],
+        shades=tuple(mask.shades),
+        counts=tuple(mask.counts()),
+        lossy=mask.lossy,
+        solid=_has_solid_greys(mask),
+        predicted=pair.predicted or mask.predicted,
+    )
 
 
 def _ranges(raster: Raster) -> list[list[float]]:

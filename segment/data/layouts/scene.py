@@ -1,5 +1,6 @@
 """One large scene, with polygons or a raster of classes in any CRS, as a set of blocks."""
 
+import logging
 from functools import partial
 from itertools import pairwise, product
 from math import sqrt
@@ -151,6 +152,7 @@ def _classes(
         field in fields,
         f"Say with data.field= which field of {path} holds the class. {choices(typed, fields)}",
     )
+    logging.getLogger(__name__).info("Classes: the field %s of %s", field, path)
     values = fields[field]
     blank = [
         place + 1 for place, value in enumerate(values) if value in (None, "") or value != value

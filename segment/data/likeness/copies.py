@@ -7,6 +7,7 @@ recompression, resizing and exposure, and the share of bits in which two differ 
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -22,10 +23,10 @@ _NEAR = 0.12
 _CROWD, _CLEARLY = 10, 3
 """Under a fixed camera all photos are near. A copy is 3 times nearer than the 10th nearest."""
 _NEIGHBOURS = 16
-_CHUNK = 4096
+_CHUNK = 512
 # From a hash and not from a generator, because checkpoints keep fingerprints for good.
 _RANDOM_BYTES = hashlib.shake_128(b"segment").digest(8 * _BYTES * _SIDE**2)
-_DIRECTIONS = np.frombuffer(_RANDOM_BYTES, np.int8).reshape(8 * _BYTES, -1).astype(float)
+_DIRECTIONS = np.frombuffer(_RANDOM_BYTES, np.int8).reshape(8 * _BYTES, -1)
 _BOX = cv2.boxFilter(np.eye(_SIDE), -1, (1, 5), normalize=False)
 
 COPY_MARK = "__copy"
@@ -42,7 +43,8 @@ def thumbnail(pixels: np.ndarray) -> bytes:
     sampled = pixels[::stride, ::stride, :4] if pixels.ndim == 3 else pixels[::stride, ::stride]
     sampled = sampled if sampled.dtype == np.uint8 else sampled.astype(np.float32)
     small = cv2.resize(sampled, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
-    grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32)
+    planes = cv2.split(small.astype(np.float32))
+    grey = reduce(cv2.add, planes) / len(planes)
     return cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U).tobytes()
 
 
@@ -50,15 +52,16 @@ def stacked(thumbnails: Sequence[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
 
 
-def fingerprints(thumbnails: np.ndarray) -> np.ndarray:
-    """A row of bytes for each. The sums are of whole numbers, so every machine finds the same."""
+def fingerprints(thumbnails: np.ndarray, kind: type = np.float64) -> np.ndarray:
+    """A row of bytes for each. In float64 the sums are exact, so every machine finds the same."""
     prints = np.empty((len(thumbnails), _BYTES), np.uint8)
+    box, directions = _BOX.astype(kind), _DIRECTIONS.astype(kind)
     for start in range(0, len(prints), _CHUNK):
         chunk = thumbnails[start : start + _CHUNK].astype(np.uint16)
         rows = chunk[:, ::2] + chunk[:, 1::2]
-        grey = (rows[..., ::2] + rows[..., 1::2]).astype(float)
-        detail = (25 * grey - _BOX @ grey @ _BOX.T).reshape(len(grey), -1)
-        prints[start : start + _CHUNK] = np.packbits(detail @ _DIRECTIONS.T > 0, axis=1)
+        grey = (rows[..., ::2] + rows[..., 1::2]).astype(kind)
+        detail = (25 * grey - box @ grey @ box.T).reshape(len(grey), -1)
+        prints[start : start + _CHUNK] = np.packbits(detail @ directions.T > 0, axis=1)
     return prints
 
 
@@ -72,7 +75,8 @@ def copies(thumbnails: np.ndarray, stored: Sequence[str] = ()) -> list[Link]:
     poses = [
         np.rot90(side, turns, (1, 2)) for side in (thumbnails, thumbnails.mT) for turns in range(4)
     ]
-    upright, *turned = map(fingerprints, poses)
+    upright = fingerprints(poses[0])
+    turned = [fingerprints(pose, np.float32) for pose in poses[1:]]  # which are never stored
     prints = np.vstack([upright, np.frombuffer(padded, np.uint8).reshape(-1, _BYTES), *turned])
     place_of = np.concatenate([np.arange(count), *[np.arange(len(thumbnails))] * len(turned)])
 

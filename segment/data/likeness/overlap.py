@@ -4,12 +4,14 @@ A shift leaves the magnitudes of a thumbnail's spectrum nearly alone, so they pr
 The normalised cross-correlation over all shifts then decides.
 """
 
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 
 import cv2
 import numpy as np
 
 from segment.data.likeness.copies import THUMBNAIL, Link
+from segment.data.many_files import on_every_core
 
 _MATCH = 0.5
 """The least correlation of frames that overlap. Unrelated photos of one kind stay under 0.4."""
@@ -121,12 +123,12 @@ def _nearest(spectra: np.ndarray, places: np.ndarray, among: np.ndarray) -> np.n
 
 
 def _matching(thumbnails: np.ndarray, pairs: np.ndarray, least: float) -> list[Link]:
-    found: list[tuple[float, int, int]] = []
-    for start in range(0, len(pairs), _CHUNK):
-        chunk = pairs[start : start + _CHUNK]
-        scores = _correlations(thumbnails, chunk)
-        found += zip((-scores).tolist(), *chunk.T.tolist(), strict=True)
-    return [(one, other) for score, one, other in sorted(found) if -score >= least]
+    chunks = [pairs[start : start + _CHUNK] for start in range(0, len(pairs), _CHUNK)]
+    with on_every_core() as map_chunks:
+        scores = chain.from_iterable(map_chunks(partial(_correlations, thumbnails), chunks))
+        scored = zip(scores, pairs.tolist(), strict=True)
+        found = sorted((-score, one, other) for score, (one, other) in scored if score >= least)
+    return [(one, other) for _, one, other in found]
 
 
 def _correlations(thumbnails: np.ndarray, pairs: np.ndarray, reach: int = THUMBNAIL) -> np.ndarray:
@@ -138,9 +140,9 @@ def _correlations(thumbnails: np.ndarray, pairs: np.ndarray, reach: int = THUMBN
     one, other = pairs.T
     products = np.fft.irfft2(spectra[one] * spectra[other].conj(), _PADDED)
     norms = np.sqrt(energies[one] * energies[other, ::-1, ::-1] + 1)
-    scores = _WEIGHTS * products[:, _SHIFTS[:, None], _SHIFTS] / norms
     within = abs(_SHIFTS) <= reach
-    best = scores.max(axis=(1, 2), where=np.outer(within, within), initial=0)
+    shifted = products.take(_SHIFTS, 1).take(_SHIFTS, 2)
+    best = (_WEIGHTS * np.outer(within, within) * shifted / norms).max(axis=(1, 2), initial=0)
     centre = THUMBNAIL // 2
     chance = np.linalg.norm(products, axis=(1, 2)) / norms[:, centre, centre] / THUMBNAIL
     return best * _MATCH / (_SIGMAS * chance).clip(_MATCH, _SURE)

@@ -14,14 +14,13 @@ from importlib import import_module
 from math import exp, log
 from operator import itemgetter
 from typing import Any
-from unittest.mock import patch
 
 import cv2
 import numpy as np
 
 from segment.core.configs import build
 from segment.core.errors import UserError, require
-from segment.core.geometry import Size, by_bands, resize_mask, resize_photo, snap
+from segment.core.geometry import Size, by_bands, resize_mask, resize_photo
 from segment.core.labels import VOID
 from segment.data.dataset import Sample
 from segment.data.settings import AugmentSettings
@@ -118,24 +117,35 @@ class Augmentation(AugmentSettings):
     def _window(self, sample: Sample, size: Size, frame: Size, rng: np.random.Generator) -> Sample:
         # Cutting before resizing keeps the cost independent of the photo's size.
         scale = _log_uniform(self.scale, rng) if rng.random() < self.scale_probability else 1.0
-        stretch = _log_uniform((1 / self.aspect, self.aspect), rng) ** np.array([0.5, -0.5])
-        sides = np.array(sample.mask.shape)
-        gain = np.array(frame) / sides * scale * stretch
-        extent = np.clip(np.rint(size / gain), 1, sides).astype(int)
-        corner = rng.integers(sides - extent + 1)
-        if rng.random() < self.focus and (extent < sides).any():
-            corner = _class_pixel(sample.mask, rng) - rng.integers(extent)
-            corner = np.clip(corner, 0, sides - extent)
-        cut = tuple(map(slice, corner, corner + extent, strict=True))
-        shown = np.where(extent < sides, size, np.minimum(snap(tuple(sides * gain), 1), size))
-        height, width = map(int, shown)
-        image = resize_photo(sample.image[cut], (height, width))
-        mask = resize_mask(sample.mask[cut], (height, width))
-        top, left = map(int, rng.integers((size[0] - height + 1, size[1] - width + 1)))
+        stretch = _log_uniform((1 / self.aspect, self.aspect), rng)
+        sides = sample.mask.shape
+        scaled = frame[0] * scale * stretch**0.5, frame[1] * scale * stretch**-0.5
+        extent, shown = zip(*map(_span, sides, scaled, size, strict=True), strict=True)
+        corner = _corner(extent, sides, rng)
+        if rng.random() < self.focus and extent != sides:
+            inner = _class_pixel(sample.mask, rng) - rng.integers(extent)
+            corner = np.clip(inner, 0, np.subtract(sides, extent)).tolist()
+        cut = _box(corner, extent)
+        image, mask = resize_photo(sample.image[cut], shown), resize_mask(sample.mask[cut], shown)
         window = Sample(_blank(size, image.shape[2]).copy(), np.full(size, VOID, np.uint8))
-        place = np.s_[top : top + height, left : left + width]
+        place = _box(_corner(shown, size, rng), shown)
         window.image[place], window.mask[place] = image, mask
         return window
+
+
+def _span(side: int, scaled: float, window: int) -> tuple[int, int]:
+    """Of a `side` that is `scaled` long: how much a `window` takes, and how long that is there."""
+    extent = min(max(round(window * side / scaled), 1), side)
+    return extent, window if extent < side else min(max(1, round(scaled)), window)
+
+
+def _corner(inner: Sequence[int], outer: Sequence[int], rng: np.random.Generator) -> list[int]:
+    """Anywhere that the one size lies within the other."""
+    return [int(rng.integers(room - side + 1)) for side, room in zip(inner, outer, strict=True)]
+
+
+def _box(corner: Sequence[int], size: Sequence[int]) -> tuple[slice, slice]:
+    return slice(corner[0], corner[0] + size[0]), slice(corner[1], corner[1] + size[1])
 
 
 @lru_cache(4)
@@ -146,6 +156,8 @@ def _blank(size: Size, bands: int) -> np.ndarray:
 def _albumentations() -> Any:
     """It takes seconds to import, which the default augmentation is spared."""
     if "albumentations" not in sys.modules:
+        from unittest.mock import patch
+
         with patch.dict(os.environ, NO_ALBUMENTATIONS_UPDATE="1"):  # or it asks for updates
             return import_module("albumentations")
     return import_module("albumentations")
