@@ -39,7 +39,7 @@ def map_for(files: Sequence[Path | str]) -> AbstractContextManager[Map]:
     return nullcontext(map) if is_small else on_every_core()
 
 
-_VERSION = 6
+_VERSION = 7
 """Raise this when a cached function's results change."""
 _CHUNK = 64
 

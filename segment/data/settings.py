@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from segment.core.errors import UserError, require
 from segment.core.keys import Auto, Key, Place, check_keys, defaults_of, keys_of, require_known
 from segment.core.presets import preset
+from segment.data.spelling import canonical
 
 type Names = list[str] | dict[int, str]
 """Class names: of the ids in order, or by id."""
@@ -164,12 +165,16 @@ def augment_config(augment: str | Mapping[str, Any]) -> dict[str, Any]:
     return defaults | config
 
 
+def _name(typed: object) -> str:
+    return canonical(str(typed))
+
+
 def _names(value: Any) -> Names:
     if isinstance(value, Mapping):
-        return {int(key): str(name) for key, name in value.items()}
+        return {int(key): _name(name) for key, name in value.items()}
     if not isinstance(value, list | tuple):
         raise TypeError
-    return list(map(str, value))
+    return list(map(_name, value))
 
 
 def parse_colour(channels: Any) -> tuple[int, int, int]:
@@ -178,7 +183,7 @@ def parse_colour(channels: Any) -> tuple[int, int, int]:
 
 
 def _map(value: Any) -> dict[str, str]:
-    return {str(key): "void" if to is None else str(to) for key, to in value.items()}
+    return {_name(key): "void" if to is None else _name(to) for key, to in value.items()}
 
 
 _FORMS: dict[str, tuple[Any, str]] = {
@@ -190,7 +195,7 @@ _FORMS: dict[str, tuple[Any, str]] = {
     "classes": (_names, "[background,cat,dog]"),
     "colours": (lambda table: list(map(parse_colour, table)), "[[0,0,0],[255,0,0]]"),
     "map": (_map, "{2:1,3:void}"),
-    "keep": (lambda kept: list(map(str, kept if isinstance(kept, list) else [kept])), "[cat]"),
+    "keep": (lambda kept: list(map(_name, kept if isinstance(kept, list) else [kept])), "[cat]"),
     "train_split": (str, "train.txt"),
     "val_split": (str, "val.txt"),
     "group": (lambda pattern: re.compile(str(pattern)).pattern, "patient[0-9]+"),

@@ -241,3 +241,45 @@ def test_masks_that_a_tool_flags_as_crowds_keep_their_class(root, tool):
             annotation["attributes"] = {"occluded": False}
         file.write_text(json.dumps(content))
     np.testing.assert_equal(masks_of(opened(root))["a"], boxes((1, 0, 40, 0, 1)))
+
+
+def test_names_that_look_the_same_are_the_same(root):
+    composed, apart = "caf\xe9", "cafe\u0301"
+    square = [2, 2], [11, 9]
+    for name, label in zip("abc", (composed, apart, "CAF\xc9."), strict=True):
+        write_labelme(root, name, shape(label, "rectangle", *square), imagePath=f"{composed}.png")
+    (root / "c.png").rename(root / f"{apart}.png")
+    checked = check(root)
+    assert checked["pairs"] == 3
+    assert [row["images"] for row in checked["classes"]] == [3, 1, 2]
+    assert f"merge them with data.map.\n  CAF\xc9., {composed}" in checked["warnings"]
+
+
+def test_what_is_not_drawn_is_no_new_class_beside_clicks(root):
+    clicks, drawn = root / "clicks", root / "drawn"
+    for name in "ab":
+        write_labelme(clicks, name, shape("soil", "point", [5, 5]), shape("crop", "point", [20, 9]))
+    crop = shape("crop", "rectangle", [2, 2], [11, 9])
+    write_labelme(drawn, "c", shape("soil", "rectangle", [0, 0], [54, 39]), crop)
+    roots = [str(clicks), str(drawn)]
+    dataset = opened(roots, sparse=True)
+    assert dataset.labels.names == ("crop", "soil")
+    expected = boxes((1, 0, 40, 0, 56), (0, 2, 10, 2, 12), (VOID, 0, 40, 55, 56))
+    np.testing.assert_equal(masks_of(dataset)["c"], expected)
+
+    write_labelme(drawn, "c", crop)
+    with pytest.raises(UserError, match=r"data.map=\{background:CLASS"):
+        opened(roots, sparse=True)
+    dataset = opened(roots, sparse=True, map={"background": "soil"})
+    assert dataset.labels.names == ("crop", "soil")
+    np.testing.assert_equal(masks_of(dataset)["c"], boxes((1, 0, 40, 0, 56), (0, 2, 10, 2, 12)))
+    with pytest.raises(UserError, match="names sand, which is no class"):
+        opened(roots, sparse=True, map={"sand": "soil"})
+
+
+def test_photos_that_are_given_as_unlabelled_are_not_called_left_out(root):
+    for name in "ab":
+        write_labelme(root, name, shape("soil", "point", [5, 5]), shape("crop", "point", [20, 9]))
+    save(root / "c.png", photo(3))
+    assert "as data.unlabelled.\n" in check(root)["warnings"]
+    assert "c.png" not in check(root, f"data.unlabelled={root}")["warnings"]

@@ -27,8 +27,9 @@ def sides(dataset):
         "a.1.png\nb 2.JPG\n图.jpg\n".encode(),
         "images/a.1.png masks/a.1.png\n./images/b 2.png\tmasks/b 2.png\nx\\图.png,1\n".encode(),
         '"a.1","x"\n"b 2";y\n图 -1\n'.encode(),
+        "Image_ID,site\na.1,x\nb\xa02,y\n图,z\n".encode(),
     ],
-    ids=["BOM", "UTF-16", "blank lines", "extensions", "two columns", "quotes"],
+    ids=["BOM", "UTF-16", "blank lines", "extensions", "two columns", "quotes", "header"],
 )
 def test_lists_as_people_save_them(root, content):
     write_set(root, names=["a.1", "b 2", "图", "b", "a"])

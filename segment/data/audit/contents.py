@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from segment.core.errors import UserError, require
@@ -124,10 +125,14 @@ def _annotated(listing: Listing, settings: Settings, findings: Findings) -> list
     pairs = [pair for pair in listing.pairs if pair.mask is not None]
     # VOC keeps the photos of all its tasks in one folder, and its lists say which are meant.
     if not settings.negatives and not (settings.root / VOC_LISTS).is_dir():
+        advice = "If they show only background, give data.negatives=true."
+        if listing.sparse or settings.sparse:
+            advice = "To learn from them too, give their folder as data.unlabelled."
+        bare = (Path(pair.photo) for pair in listing.pairs if pair.mask is None)
+        unlabelled = settings.unlabelled and settings.root / settings.unlabelled
         findings.warn(
-            "These photos have no mask or annotation, and are left out. If they show only "
-            "background, give data.negatives=true.",
-            (str(pair.photo) for pair in listing.pairs if pair.mask is None),
+            f"These photos have no mask or annotation, and are left out. {advice}",
+            (str(photo) for photo in bare if not (unlabelled and photo.is_relative_to(unlabelled))),
         )
     require(
         pairs,

@@ -9,6 +9,7 @@ from segment.data.dataset import Entry
 from segment.data.decoding.classes import ClassMap, default_names
 from segment.data.layouts import is_background
 from segment.data.record import Record
+from segment.data.spelling import canonical
 
 
 def in_labels(
@@ -50,7 +51,7 @@ def is_unnamed(labels: Labels) -> bool:
 
 def class_keys(labels: Labels, by_name: bool) -> list[object]:
     if by_name:
-        return ["background" if is_background(name) else name for name in labels.names]
+        return ["background" if is_background(name) else canonical(name) for name in labels.names]
     return list(labels.ids)
 
 

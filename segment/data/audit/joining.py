@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from segment.core.errors import require
+from segment.core.errors import choices, require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Labels
 from segment.data.audit.contents import Decoded
 from segment.data.audit.history import class_keys, is_unnamed
-from segment.data.dataset import Entry
+from segment.data.dataset import Entry, histogram_of
 from segment.data.decoding.classes import default_names
+from segment.data.layouts import is_background
 from segment.data.layouts.split_lists import Plan
+
+_GAPS = 0.02
+"""Up to this share of a set, what is not drawn is only the gaps between its shapes."""
 
 
 def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
@@ -19,9 +23,11 @@ def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
 
     `fixed` are a model's classes, which the first set is in already.
     """
+    _require_mapped(parts)
     if len(parts) == 1:
         return parts[0]
     first, findings = parts[0], parts[0].contents.findings
+    parts = [first, *(_without_gaps(part, first) for part in parts[1:])]
     labels, places = _joined_labels(parts)
     new = labels.names[len(fixed or labels) :]
     require(not new, f"The classes changed: the data has {some(new)}, which the model lacks.")
@@ -55,6 +61,39 @@ def joined(parts: Sequence[Decoded], fixed: Labels | None = None) -> Decoded:
     )
     decoder = replace(first.decoder, classes=first.decoder.classes.renumbered(labels, places[0]))
     return Decoded(contents, decoder, entries)
+
+
+def _require_mapped(parts: Sequence[Decoded]) -> None:
+    maps = [part.decoder.classes for part in parts]
+    names = dict.fromkeys(name for classes in maps for name in classes.labels.names)
+    for typed in maps[0].strangers:
+        require(
+            any(typed not in classes.strangers for classes in maps),
+            f"data.map names {typed}, which is no class. {choices(typed, names)}",
+        )
+
+
+def _without_gaps(part: Decoded, first: Decoded) -> Decoded:
+    """Clicks may call the backdrop `soil`. What another set leaves undrawn is then no new class."""
+    names, classes = first.decoder.classes.labels.names, part.decoder.classes
+    undrawn = classes.background
+    if (
+        not (first.contents.is_sparse and part.contents.listing.numbered)
+        or any(map(is_background, names))
+        or undrawn is None
+        or not is_background(name := classes.labels.names[undrawn])
+    ):
+        return part
+    pixels = histogram_of([*part.entries.values()])
+    require(
+        pixels[undrawn] <= _GAPS * pixels.sum(),
+        f"What is not drawn in {part.contents.settings.root} is {name}, and the first set has no "
+        f"such class, only {some(names)}. Say which it is with 'data.map={{{name}:CLASS}}' or "
+        f"'data.map={{{name}:void}}', or list it in data.classes as a class of its own.",
+    )
+    voided = bytes.maketrans(bytes([undrawn]), bytes([VOID]))
+    entries = {n: replace(e, classes=e.classes.translate(voided)) for n, e in part.entries.items()}
+    return part._replace(entries=entries)
 
 
 def _joined_labels(parts: Sequence[Decoded]) -> tuple[Labels, list[dict[int, int]]]:

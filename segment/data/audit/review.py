@@ -1,5 +1,8 @@
 """Warnings about data that can be read, but may not teach or score as its owner hopes."""
 
+from collections import defaultdict
+from unicodedata import normalize
+
 from segment.core.excerpts import some
 from segment.core.labels import VOID
 from segment.data.dataset import Dataset, Entry
@@ -48,6 +51,13 @@ def _review_masks(items: list[Entry], dataset: Dataset, findings: Findings) -> N
 
 def _review_classes(dataset: Dataset, findings: Findings) -> None:
     names = dataset.labels.names
+    alike = defaultdict(list)
+    for name in names:
+        alike[normalize("NFKC", name).casefold().rstrip(".")].append(name)
+    findings.warn(
+        "These classes are spelled nearly alike. If they are one, merge them with data.map.",
+        (some(own) for own in alike.values() if own[1:]),
+    )
     pixels = {split: dict(zip(names, dataset.pixels(split), strict=True)) for split in _IN_USE}
     for split, counts in pixels.items():
         missing = [name for name, count in counts.items() if not count]

@@ -1,11 +1,11 @@
 """From the user's ids to the network's classes: names, `map`, `keep` and `binary`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Self
 
-from segment.core.errors import UserError, choices, require
+from segment.core.errors import choices, require
 from segment.core.excerpts import some
 from segment.core.labels import VOID, Labels
 from segment.data.decoding.encoding import Encoding
@@ -24,13 +24,15 @@ class ClassMap:
     """From each of the user's ids to a class index or VOID."""
     background: int | None
     """The class index of a photo that shows nothing."""
+    strangers: tuple[str, ...] = ()
+    """What `data.map` moves and this set lacks. Another that is joined to it may have it."""
 
     def renumbered(self, labels: Labels, places: dict[int, int]) -> Self:
         """The same ids in other `labels`; `places` leads from our class indices to theirs."""
         places = places | {VOID: VOID}
         index = {number: places[old] for number, old in self.index.items() if old in places}
         background = None if self.background is None else places.get(self.background)
-        return type(self)(labels, index, background)
+        return replace(self, labels=labels, index=index, background=background)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def map_classes(
     """`found` are the ids in the masks. One that has no name is left out of the index."""
     found = found - {UNLABELLED}
     names = _given_names(found, encoding, listing, settings, findings)
-    moves, renamed = _moves(settings.map or {}, names, found, encoding.void)
+    moves, renamed, strangers = _moves(settings.map or {}, names, found, encoding.void)
     target = {number: moves.get(number, number) for number in found | names.keys()}
     remaining = set(target.values()) - {UNLABELLED}
     names = {
@@ -79,7 +81,7 @@ def map_classes(
     labels = _labels(names, Listing([]) if renumbered else listing)
     places = {number: place for place, number in enumerate(labels.ids)} | {UNLABELLED: VOID}
     index = {number: places[to] for number, to in target.items() if to in places}
-    return ClassMap(labels, index | {UNLABELLED: VOID}, places.get(background))
+    return ClassMap(labels, index | {UNLABELLED: VOID}, places.get(background), strangers)
 
 
 def _given_names(
@@ -112,28 +114,21 @@ def _given_names(
 
 def _moves(
     mapping: dict[str, str], names: dict[int, str], found: set[int], void: int | None
-) -> tuple[dict[int, int], dict[int, str]]:
-    """Where `data.map` sends each id, and the names that it brings in."""
-    moves: dict[int, int] = {}
+) -> tuple[dict[int, int], dict[int, str], tuple[str, ...]]:
+    """Where `data.map` sends each id, the names that it brings in, and those that are no class."""
     ids = {name: number for number, name in (names or default_names(found)).items()}
+    ids = {typed: int(typed) for typed in (*mapping, *mapping.values()) if typed.isdecimal()} | ids
+    moves: dict[int, int] = {}
     new: dict[str, int] = {}
     for source, to in mapping.items():
-        number = _find("data.map", source, ids, any_number=True)
+        if source not in ids:
+            continue
         if to in ("void", str(void)):
-            moves[number] = UNLABELLED
-        elif to in ids or to.isdecimal():
-            moves[number] = _find("data.map", to, ids, any_number=True)
+            moves[ids[source]] = UNLABELLED
         else:
-            moves[number] = new.setdefault(to, number)
-    return moves, {number: name for name, number in new.items()}
-
-
-def _find(key: str, typed: str, ids: dict[str, int], *, any_number: bool = False) -> int:
-    if typed in ids:
-        return ids[typed]
-    if typed.isdecimal() and (any_number or int(typed) in ids.values()):
-        return int(typed)
-    raise UserError(f"{key} names {typed}, which is no class. {choices(typed, ids)}")
+            moves[ids[source]] = ids[to] if to in ids else new.setdefault(to, ids[source])
+    strangers = tuple(source for source in mapping if source not in ids)
+    return moves, {number: name for name, number in new.items()}, strangers
 
 
 def _keep(
@@ -141,7 +136,12 @@ def _keep(
 ) -> tuple[dict[int, str], dict[int, int]]:
     """The names that are left, background first, and the ids that join the background."""
     ids = {name: number for number, name in names.items()}
-    kept = sorted({_find("data.keep", typed, ids) for typed in keep})
+    known = {str(number): number for number in names} | ids
+    for typed in keep:
+        require(
+            typed in known, f"data.keep names {typed}, which is no class. {choices(typed, ids)}"
+        )
+    kept = sorted({known[typed] for typed in keep})
     kept = [number for number in kept if not is_background(names[number])]
     if background in kept:
         background = next(number for number in count() if number not in names and number != void)

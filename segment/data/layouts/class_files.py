@@ -10,6 +10,7 @@ from segment.core.errors import UserError, require
 from segment.core.labels import Colour
 from segment.core.tables import cell_text
 from segment.data.settings import Names, parse_colour
+from segment.data.spelling import canonical
 from segment.data.text_files import head_of, read_lines, read_yaml, well_formed
 
 type Classes = tuple[Names, dict[int, Colour]]
@@ -55,6 +56,7 @@ def ultralytics_file(root: Path) -> tuple[Path, dict[str, Any]] | None:
     for path in sorted(root.glob("[!.]*.y*ml"), key=lambda path: (path.stem != "data", path)):
         if path.stem in ("data", "dataset") or "names:" in head_of(path):
             content = read_yaml(path)
+            require(content, f"{path} is empty. Fill it in, or remove it.")
             if isinstance(content, dict) and "names" in content:
                 return path, content
     return None
@@ -68,7 +70,7 @@ def yaml_names(path: Path, names: Any) -> Names:
 
 
 def label_of(written: object) -> str:
-    label = "" if written is None else str(written).strip()
+    label = "" if written is None else canonical(str(written))
     if not label:
         raise ValueError("a label is empty")
     return label
@@ -78,7 +80,7 @@ def read_class_file(path: Path) -> Classes:
     lines = read_lines(path)
     if path.suffix == ".csv":
         return _table(path, lines)
-    lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
+    lines = [(number, canonical(line)) for number, line in lines if not _COMMENT.match(line)]
     if path.name == "label_colors.txt":
         return _label_colours(path, lines)
     return _labelmap(path, lines) if path.name == "labelmap.txt" else (_plain(path, lines), {})
@@ -143,7 +145,9 @@ def _table(path: Path, lines: Lines) -> Classes:
                 raise ValueError
             entries.append((_whole_number(row[key]) if key else len(entries), cell_text(row[name])))
             if coloured:
-                colours[entries[-1][0]] = parse_colour(row[channel] for channel in "rgb")
+                colours[entries[-1][0]] = parse_colour(
+                    _whole_number(row[channel]) for channel in "rgb"
+                )
         except (KeyError, ValueError) as error:
             raise UserError(
                 f"{path}, line {number}: {line} does not fit the header {','.join(header)}."
@@ -160,7 +164,7 @@ def _whole_number(text: str) -> int:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+    return list(map(canonical, cells))
 
 
 def _each_id_once(path: Path, entries: list[tuple[int, str]]) -> dict[int, str]:

@@ -20,6 +20,7 @@ from segment.data.layouts.painting import Shape, largest_first, outline, paint, 
 from segment.data.layouts.photos import PhotoFinder, photo_elsewhere
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
+from segment.data.spelling import canonical
 from segment.data.text_files import well_formed
 
 LEAST_DIGEST = 2**29
@@ -191,7 +192,7 @@ def list_numbered(drawings: Drawings, own: Mapping[int, str] | None = None) -> L
 def digest_of(shapes: Iterable[tuple[str, Any]]) -> int:
     """Of labelled polygons. Saving them in another order or to two decimals does not change it."""
     rows = sorted(
-        (label.strip(), np.rint(100 * np.array(points, float)).ravel().astype(int).tolist())
+        (canonical(label), np.rint(100 * np.array(points, float)).ravel().astype(int).tolist())
         for label, points in shapes
     )
     return LEAST_DIGEST + zlib.crc32(repr(rows).encode()) % LEAST_DIGEST

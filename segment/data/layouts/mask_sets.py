@@ -21,6 +21,7 @@ from segment.data.layouts.pairing import Matches, bare, is_named_as_a_mask, matc
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import MASK_WORDS, SPLITS, File, unique_names
 from segment.data.many_files import stamp
+from segment.data.spelling import canonical
 
 _MOST_IDS = 16
 """One part of a mask that has more shades has soft edges."""
@@ -120,7 +121,7 @@ def _labels(matches: Matches, several: bool) -> dict[File, str]:
         return {}
     couples = [(photo, mask) for photo, own in matches.items() for mask in own]
     for label_of in (_folder_label, _name_label) if several else (_name_label,):
-        labels = {mask: label_of(photo, mask) for photo, mask in couples}
+        labels = {mask: canonical(label_of(photo, mask)) for photo, mask in couples}
         photos = Counter(label for _, label in {(photo, labels[mask]) for photo, mask in couples})
         # The names of objects, such as random ids, do not come back.
         if len(photos) > 1 and photos.total() > len(photos):

@@ -2,13 +2,13 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from segment.core.images import JPEG_SUFFIXES, PHOTO_SUFFIXES
 from segment.data.layouts.tree import MASK_WORDS, PHOTO_WORDS, SPLITS, File
+from segment.data.spelling import canonical
 
 type Matches = dict[File, list[File]]
 type Key = Callable[[File], object]
@@ -94,7 +94,7 @@ def match(
 
 def bare(stem: str) -> str:
     """A name without the words that only say photo or mask."""
-    return _ANY_AFFIX.sub("", _ANY_AFFIX.sub("", unicodedata.normalize("NFC", stem))).casefold()
+    return _ANY_AFFIX.sub("", _ANY_AFFIX.sub("", canonical(stem))).casefold()
 
 
 def _lossless_twins(files: Sequence[File]) -> list[File]:

@@ -12,6 +12,7 @@ from segment.core.images import (
     stem_of,
 )
 from segment.data.layouts.tree import File
+from segment.data.spelling import canonical
 
 
 class PhotoFinder:
@@ -20,15 +21,15 @@ class PhotoFinder:
     def __init__(self, photos: Sequence[File]) -> None:
         self._by_stem = defaultdict(list)
         for photo in photos:
-            self._by_stem[photo.stem].append(photo)
+            self._by_stem[canonical(photo.stem)].append(photo)
 
     def find(self, written: str, annotation: File, split: str | None) -> File | None:
         written = written.replace("\\", "/")
         name, near = posixpath.basename(written), _beside(annotation, written)
         tail = "/" + written.lstrip("./")
-        fitting = self._by_stem.get(stem_of(name), [])
+        fitting = self._by_stem.get(canonical(stem_of(name)), [])
         if not is_image(name):  # it may be written without its suffix
-            fitting = self._by_stem.get(name, fitting)
+            fitting = self._by_stem.get(canonical(name), fitting)
         for test in (
             lambda photo: posixpath.normpath(photo.path) == near,
             lambda photo: photo.path.endswith(tail),

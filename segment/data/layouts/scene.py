@@ -16,6 +16,7 @@ from segment.core.scenes import Window, bounds_of, open_scene
 from segment.data.findings import Findings
 from segment.data.layouts import UNLABELLED, Listing, Pair, is_background
 from segment.data.settings import Settings
+from segment.data.spelling import canonical
 
 _BLOCKS, _SIDES = 50, (32, 1024)
 """A split by blocks needs a few dozen of them."""
@@ -135,7 +136,12 @@ def _read_shapes(path: Path, scene: Any) -> tuple[np.ndarray, dict[str, np.ndarr
             x, y = map(np.array, transform(about["crs"], scene.crs, x, y))
         return ~scene.transform @ (x, y)
 
-    shapes = shapely.transform(shapely.from_wkb(geometries), to_pixels, interleaved=False)
+    shapes = shapely.from_wkb(geometries, on_invalid="fix")  # which closes open rings
+    require(
+        np.isfinite(shapely.get_coordinates(shapes)).all(),
+        f"{path} has coordinates that are no numbers. Export it again.",
+    )
+    shapes = shapely.transform(shapes, to_pixels, interleaved=False)
     return shapes, dict(zip(about["fields"], values, strict=True))
 
 
@@ -164,7 +170,7 @@ def _classes(
             f"The field {field} of {path} holds fractions. Name the class's with data.field=.",
         )
         return {int(number): f"{number:g}" for number in np.unique(values)}, values.astype(int)
-    texts, places = np.unique([str(value).strip() for value in values], return_inverse=True)
+    texts, places = np.unique([canonical(str(value)) for value in values], return_inverse=True)
     ids = places + 1
     for numbers in (fields[known[name]] for name in _ID_FIELDS if name in known):
         pairs = set(zip(places, numbers, strict=True))

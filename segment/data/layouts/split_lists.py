@@ -13,10 +13,14 @@ from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
 from segment.data.settings import Settings
+from segment.data.spelling import canonical
 from segment.data.text_files import read_lines
 
 VOC_LISTS = "ImageSets/Segmentation"
 UNKNOWN_IDS = "These ids name no photo with a mask, or more than one. Correct the list."
+_HEADER = re.compile(
+    r'(?i)"?((image|img|photo|file)[_ ]?(id|name|path)?|id|name|path)"? *([,;\t]|$)'
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,11 @@ class Catalogue:
         for number, line in read_lines(path):
             if found := next(filter(None, map(self._find, _first_columns(line))), None):
                 names += found
-            elif line.strip(",;\t ") and not line.startswith("#"):
+            elif (
+                line.strip(",;\t ")
+                and not line.startswith("#")
+                and (names or not _HEADER.match(line))
+            ):
                 unknown.append(f"{path}, line {number}: {line}")
         return list(dict.fromkeys(names)), unknown
 
@@ -96,7 +104,7 @@ class Catalogue:
             return [entry]
         parts = entry.replace("\\", "/").split("/")
         readings = [parts[-1], *([stem_of(parts[-1])] if is_image(entry) else [])]
-        fitting = [pair for stem in readings for pair in self._by_stem.get(stem, ())]
+        fitting = [pair for stem in readings for pair in self._by_stem.get(canonical(stem), ())]
         for folder in reversed(parts[:-1]):
             if fitting[1:]:
                 fitting = [pair for pair in fitting if folder in Path(pair.photo).parts] or fitting
@@ -106,7 +114,7 @@ class Catalogue:
     def _by_stem(self) -> dict[str, list[Pair]]:
         index = defaultdict(list)
         for pair in self._pairs:
-            index[stem_of(Path(pair.photo).name)].append(pair)
+            index[canonical(stem_of(Path(pair.photo).name))].append(pair)
         return index
 
 

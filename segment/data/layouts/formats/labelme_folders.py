@@ -10,6 +10,7 @@ from segment.data.layouts.mask_sets import read_renumbered
 from segment.data.layouts.numbering import in_order, number_labels
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
+from segment.data.spelling import canonical
 from segment.data.text_files import read_text, read_yaml, well_formed
 
 PRIORITY = 10
@@ -50,6 +51,6 @@ def _labels(folder: dict[str, File]) -> list[str]:
     found = [Path(folder[name].path) for name in _NAMES if name in folder]
     require(found, f"{folder['label.png'].parent} lacks label_names.txt. Export it again.")
     if found[0].suffix == ".txt":
-        return [line.strip() for line in read_text(found[0]).splitlines() if line.strip()]
+        return [canonical(line) for line in read_text(found[0]).splitlines() if line.strip()]
     with well_formed(found[0], "labelme YAML"):
         return list(by_id(yaml_names(found[0], read_yaml(found[0])["label_names"])).values())

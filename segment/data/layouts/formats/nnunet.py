@@ -11,6 +11,7 @@ from segment.data.layouts import UNLABELLED, Listing
 from segment.data.layouts.mask_sets import list_masks, renumbered
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, Folder
+from segment.data.spelling import canonical
 from segment.data.text_files import read_annotations, well_formed
 
 PRIORITY = 10
@@ -42,7 +43,9 @@ def recognise(source: Source) -> Listing | None:
     names = _names(source, {Path(mask.parent).with_name("dataset.json") for mask in masks})
     if void := {number: UNLABELLED for number, name in names.items() if name == "ignore"}:
         pairs = renumbered(pairs, {number: number for number in names} | void)
-    return replace(listing, pairs=pairs, classes={n: names[n] for n in names if n not in void})
+    return replace(
+        listing, pairs=pairs, classes={n: canonical(names[n]) for n in names if n not in void}
+    )
 
 
 def _case(file: File) -> tuple[Folder, str]:
