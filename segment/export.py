@@ -54,7 +54,7 @@ def export(
 
         from segment.inference.exporting.quantization import quantize
         from segment.inference.exporting.standalone import make_standalone
-        from segment.inference.exporting.tracing import write_verified
+        from segment.inference.exporting.tracing import write_approximate, write_verified
         from segment.models.checkpoint import load_model
 
         segmenter, card = load_model(checkpoint, trust=trust)
@@ -73,11 +73,15 @@ def export(
             report = [write_verified(file, segmenter, card, photos)]
         if dataset and int8:
             source, file = file, scratch / "int8.onnx"
-            report.append(str(quantize(source, file, card, dataset, max_loss)))
+            with waiting("Converting to ONNX"):
+                approximate = write_approximate(scratch / "approximate.onnx", segmenter, card)
+            report.append(str(quantize(source, file, card, dataset, max_loss, approximate)))
         model = onnx.load(file)
         report.append(make_standalone(model, card, options.margin))
         with atomic(exported) as target:
             target.write_bytes(model.SerializeToString())
+    if options.threshold:
+        report.append(f"Its mask has {card.labels.names[1]} past threshold={options.threshold}.")
     if card.preprocessing.resize == "native":
         tile = "x".join(map(str, card.preprocessing.tile))
         report.append(f"predict cuts a larger image into tiles of {tile}; the file takes it whole.")

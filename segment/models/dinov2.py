@@ -1,14 +1,17 @@
 """A frozen DINOv2 under a small head, with a branch on the image for detail."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
+from timm.layers import Attention
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from segment.core.errors import require
 from segment.models.layers import conv_norm_relu, resize
+from segment.models.merging import Merged
 from segment.models.timm_encoders import create_encoder, own_weights
 
 
@@ -52,8 +55,9 @@ class Dinov2(nn.Module):
         tokens, kept = self._embed(images), []
         # In bf16 on a CPU, plain matrix products take half the time of torch's fused attention.
         plain = tokens.is_cpu and torch.is_autocast_enabled("cpu") and tokens.shape[1] < 2048
-        for block in self.backbone.blocks:
-            block.attn.fused_attn = not plain
+        for layer in self.backbone.blocks.modules():
+            if isinstance(layer, Attention):
+                layer.fused_attn = not plain  # type: ignore[misc]
         for index, block in enumerate(self.backbone.blocks[: self.frozen]):
             tokens = block(tokens)
             if index in self.cached:
@@ -71,6 +75,15 @@ class Dinov2(nn.Module):
         """The features of images of `size`, as N x rows x columns x channels."""
         grid = size[0] // self.multiple, size[1] // self.multiple
         return features[:, self.backbone.num_prefix_tokens :].reshape(features.shape[0], *grid, -1)
+
+    def approximate(self) -> None:
+        """Past the first quarter, each run of blocks up to a tap merges ever more tokens."""
+        blocks, depth = self.backbone.blocks, len(self.backbone.blocks)
+        ends = {depth // 4, *(tap + 1 for tap in (*self.taps, *self.cached))}
+        for start, stop in pairwise(sorted(end for end in ends if end >= depth // 4)):
+            blocks[start] = Merged(blocks[start:stop], min(50, 80 * start // depth))
+            for index in range(start + 1, stop):
+                blocks[index] = nn.Identity()
 
     def named_weights(self) -> dict[str, str]:
         return own_weights(self.backbone)

@@ -48,6 +48,12 @@ class HasInferenceForm(Protocol):
         """Rewrite the network in place into a faster one that no longer trains."""
 
 
+@runtime_checkable
+class HasApproximateForm(Protocol):
+    def approximate(self) -> None:
+        """Like `simplify`, but changing the logits a little. int8 takes it if the score holds."""
+
+
 class Segmenter(nn.Module):
     """A network with its normalisation inside: from uint8 NHWC images to logits."""
 

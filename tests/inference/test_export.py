@@ -16,7 +16,7 @@ import onnxruntime
 import pytest
 import torch
 from commands import refuse, succeed
-from tiny import tiny_checkpoint
+from tiny import TINY_DINO, tiny_checkpoint, tiny_model
 
 import segment
 from segment.core.bands import Bands
@@ -29,8 +29,10 @@ from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
 from segment.inference.exporting.quantization import quantize
 from segment.inference.exporting.standalone import make_standalone
-from segment.inference.exporting.tracing import to_onnx, write_verified
+from segment.inference.exporting.tracing import to_onnx, write_approximate, write_verified
+from segment.inference.onnx_backend import OnnxBackend
 from segment.models.checkpoint import read_checkpoint
+from segment.models.merging import Merged
 from segment.models.segmenter import Segmenter
 
 CARD = ModelCard({}, Labels.of("rgb"), Preprocessing("stretch", (32, 32)))
@@ -95,10 +97,12 @@ def test_the_documented_lines_and_those_of_0_2_run_with_onnxruntime_alone(
     shutil.copy(exported, "model.onnx")
     noise = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
     cv2.imwrite("photo.jpg", cv2.resize(cv2.imread(photos / "0000.jpg"), size) // 2 + noise // 2)
-    expected = segment.load(exported)("photo.jpg").mask
-    for program in re.search(r"```python\n(.*?)```", page, re.S)[1], OF_0_2:
-        exec(program, names := {})
-        assert (names["mask"] == expected).mean() > 0.995
+    predictor = segment.load(exported)
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert (names["mask"] == predictor("photo.jpg").mask).mean() > 0.995
+    exec(OF_0_2, names)
+    given = cv2.resize(names["small"], (names["width"], names["height"]))
+    np.testing.assert_allclose(names["logits"], predictor(given).logits, atol=1e-3)
 
 
 def test_an_export_of_0_2_still_opens(tmp_path):
@@ -129,7 +133,7 @@ def test_the_file_alone_does_what_predict_does(setup, ids, tmp_path):
     onnx.checker.check_model(model)
     onnx.save(model, file := tmp_path / "model.onnx")
     session, predictor = onnxruntime.InferenceSession(file), segment.load(file, tile=None)
-    for size in (301, 417), (20, 33), (3, 4000), (1, 1):
+    for size in (301, 417), (64, 80), (56, 88), (64, 88), (20, 33), (3, 4000), (1, 1):
         coarse = np.random.default_rng(0).random((5, 6, setup.bands.count), np.float32)
         photo = np.atleast_3d(cv2.resize(coarse, size[::-1]))
         photo = photo * 1000 if setup.bands.white else (photo * 255).astype(np.uint8)
@@ -297,7 +301,39 @@ def test_sensitive_layers_stay_in_float(tmp_path):
     network = torch.nn.Sequential(*sound[:2], *fragile(), *sound[2:])
     export_network(network, source := tmp_path / "float.onnx")
     result = quantize(source, tmp_path / "int8.onnx", CARD, BrightestChannel(), max_loss=1)
-    assert (result.layers, result.float_layers, result.after.miou) == (6, 2, 1)
+    assert (result.form, result.after.miou) == ("4 of 6 layers in int8", 1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_approximate_form_is_kept_only_if_the_score_holds(sign, tmp_path):
+    onnx.save(traced(), source := tmp_path / "float.onnx")
+    (layer := passing_on()).weight.data *= sign
+    export_network(layer, quick := tmp_path / "quick.onnx")
+    result = quantize(source, tmp_path / "int8.onnx", CARD, BrightestChannel(), 1, quick)
+    assert (result.after.miou, "approximate" in str(result)) == (1, sign == 1)
+
+
+def test_merging_tokens_that_are_equal_changes_nothing():
+    torch.manual_seed(0)
+    tokens, layer = torch.randn(2, 12, 8), torch.nn.Linear(8, 8)
+    tokens[0, [1, 2, 7]], tokens[1, [4, 10, 11]] = tokens[0, [9, 9, 0]], tokens[1, [0, 3, 6]]
+    seen = []
+    layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[1]))
+    torch.testing.assert_close(Merged(layer, 25)(tokens), layer(tokens))
+    assert seen == [9, 12]
+
+
+def test_dinov2s_approximate_form_exports_with_free_sizes(tmp_path):
+    segmenter = tiny_model("dinov2", 3, *TINY_DINO[1:])[0].eval()
+    card = replace(CARD, preprocessing=Preprocessing("scale", (64, 64), multiple=16))
+    file = write_approximate(tmp_path / "quick.onnx", segmenter, card)
+    images = np.random.default_rng(0).integers(256, size=(3, 80, 112, 3), dtype=np.uint8)
+    exact = segmenter(torch.from_numpy(images))
+    segmenter.network.approximate()
+    expected = segmenter(torch.from_numpy(images))
+    assert not torch.equal(exact, expected)
+    expected = expected.detach().permute(0, 2, 3, 1)
+    np.testing.assert_allclose(OnnxBackend(file).logits(images), expected, atol=1e-3)
 
 
 def test_int8_is_refused_where_nothing_helps(tmp_path):

@@ -46,8 +46,7 @@ class Int8Result:
     before: Measurement
     after: Measurement
     images: int
-    layers: int
-    float_layers: int
+    form: str
 
     def __str__(self) -> str:
         speed_up = self.after.images_per_second / self.before.images_per_second
@@ -56,32 +55,43 @@ class Int8Result:
             for name, one in (("float", self.before), ("int8", self.after))
         ]
         verdict = f"{speed_up:.1f} times as fast" if speed_up > 1.05 else "smaller but no faster"
-        layers = f"{self.layers - self.float_layers} of {self.layers} layers are in int8"
         return "\n".join(
-            [f"On {self.images} validation images:", *rows, f"{layers}: {verdict} on this CPU."]
+            [
+                f"On {self.images} validation images:",
+                *rows,
+                f"With {self.form}: {verdict} on this CPU.",
+            ]
         )
 
 
 def quantize(
-    source: Path, target: Path, card: ModelCard, dataset: Dataset, max_loss: float
+    source: Path,
+    target: Path,
+    card: ModelCard,
+    dataset: Dataset,
+    max_loss: float,
+    approximate: Path | None = None,
 ) -> Int8Result:
-    """Write `target`, at most `max_loss` points of validation mIoU below `source`, or refuse."""
+    """Write `target`, at most `max_loss` points of validation mIoU below `source`, or refuse.
+
+    `approximate` is a quicker form of `source`, which is tried first.
+    """
     training = evenly(dataset.splits["train"], CALIBRATION_IMAGES)
     validation = evenly(dataset.splits["val"], VALIDATION_IMAGES)
     require(training and validation, "int8=true needs both training and validation images.")
     batches = [network_input(dataset.read(item).image, card)[None] for item in training]
-    quantizer = Quantizer(source, progress(batches, "Calibrating"), target.parent)
-    require(quantizer.layers, "This network has no layer that int8 can serve. Export without it.")
     before = _measure(source, card, dataset, validation, "float")
 
-    total, losses = len(quantizer.layers), []
-    for layers in _choices(quantizer, source, target, evenly(batches, PROBE_IMAGES)):
+    losses = []
+    for quantizer, layers in _choices(source, approximate, batches, target):
         quantizer.write(layers, target)
         after = _measure(target, card, dataset, validation, "int8")
+        form = f"{len(layers)} of {len(quantizer.layers)} layers in int8"
+        form += " and the network in its approximate form" * (quantizer.source == approximate)
         losses.append(100 * (before.miou - after.miou))
         if losses[-1] <= max_loss:
-            return Int8Result(before, after, len(validation), total, total - len(layers))
-        log.info(f"With {len(layers)} of {total} layers in int8, {losses[-1]:.1f} points are lost.")
+            return Int8Result(before, after, len(validation), form)
+        log.info(f"With {form}, {losses[-1]:.1f} points are lost.")
     raise UserError(
         f"int8 loses at least {min(losses):.1f} points of mIoU on this model, past "
         f"max_loss={max_loss:g}, even with its sensitive layers in float. Export without int8."
@@ -89,10 +99,13 @@ def quantize(
 
 
 def _choices(
-    quantizer: Quantizer, source: Path, scratch: Path, probes: list[np.ndarray]
-) -> Iterator[list[str]]:
-    """All layers, then fewer: runs of neighbours go back to float, the most harmful first."""
-    yield quantizer.layers
+    source: Path, approximate: Path | None, batches: list[np.ndarray], scratch: Path
+) -> Iterator[tuple[Quantizer, list[str]]]:
+    """The quickest first. In the end, runs of layers go back to float, the most harmful first."""
+    for graph in filter(None, (approximate, source)):
+        quantizer = Quantizer(graph, progress(batches, "Calibrating"), scratch.parent)
+        yield quantizer, quantizer.layers
+    probes = evenly(batches, PROBE_IMAGES)
     exact = list(map(OnnxBackend(source).logits, probes))
 
     def harm(group: list[str]) -> float:
@@ -106,7 +119,7 @@ def _choices(
     ranked = [groups[index] for index in np.argsort(harms)]
     # With under a third of the layers left, int8 has nothing to offer.
     for kept in range(len(groups) - 1, len(groups) // 3, -1):
-        yield [name for group in ranked[:kept] for name in group]
+        yield quantizer, [name for group in ranked[:kept] for name in group]
 
 
 def _distance(logits: np.ndarray, others: np.ndarray) -> float:
@@ -134,13 +147,14 @@ class Quantizer:
     def __init__(self, source: Path, batches: Iterable[np.ndarray], scratch: Path) -> None:
         folded = scratch / "folded.onnx"
         quantization.quant_pre_process(source, folded, skip_symbolic_shape=True)
-        self.model = onnx.load(folded)
+        self.source, self.model = source, onnx.load(folded)
         self.weights = {tensor.name for tensor in self.model.graph.initializer}
         self.layers = [
             node.name
             for node in self.model.graph.node
             if node.op_type in _LAYERS and node.input[1] in self.weights
         ]
+        require(self.layers, "This network has no layer that int8 can serve. Export without it.")
         calibrator = quantization.create_calibrator(
             folded,
             [*_LAYERS, *_LINKS],

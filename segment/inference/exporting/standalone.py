@@ -24,7 +24,7 @@ _SCALING = """
     clipped = Clip(stretched, darkest, brightest)
     pixels = Round(clipped)
 """
-# `Preprocessing.network_size`. Older programs resize photos themselves, and those stay as they are.
+# `Preprocessing.network_size`.
 _SIZES = {
     "fixed": "size = Identity(fixed_size)",
     "native": """
@@ -36,21 +36,7 @@ _SIZES = {
     ratio = Div(network_area, area)
     scale = Sqrt(ratio)
     scaled = Mul(sides, scale)
-    capped = Min(scaled, longest)
-
-    lower = Sub(sides, half_step)
-    upper = Add(sides, half_step)
-    least = ReduceProd(lower)
-    most = ReduceProd(upper)
-    not_large = LessOrEqual(least, network_area)
-    not_small = LessOrEqual(network_area, most)
-    rests = Mod<fmod=1>(sides, multiple)
-    rest = ReduceMax(rests)
-    divides = Less(rest, unit)
-    near = And(not_large, not_small)
-    is_resized = And(near, divides)
-
-    wish = Where(is_resized, sides, capped)
+    wish = Min(scaled, longest)
     steps = Div(wish, multiple)
     """,
 }
@@ -195,7 +181,6 @@ def _constants(setup: Preprocessing, ids: np.ndarray, margin: float) -> dict[str
         np.float64: {
             "zoom": setup.zoom,
             "multiple": setup.multiple,
-            "half_step": setup.multiple / 2,
             "origin": 0,
             "half": 0.5,
             "unit": 1,

@@ -4,10 +4,11 @@ import logging
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from copy import deepcopy
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -23,7 +24,7 @@ from segment.inference.onnx_backend import NETWORK_INPUT, OUTPUT, OnnxBackend
 from segment.inference.options import THRESHOLD
 from segment.inference.torch_backend import TorchBackend
 from segment.models.checkpoint import BUILT_IN_NETWORKS
-from segment.models.segmenter import Segmenter
+from segment.models.segmenter import HasApproximateForm, Segmenter
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,16 @@ def write_verified(
             raise refusal from None
         takes = "one image at a time, and resizes it to {}x{}".format(*inputs[0].shape[1:3])
     return f"It takes {takes}.\n{checked}"
+
+
+def write_approximate(path: Path, segmenter: Segmenter, card: ModelCard) -> Path | None:
+    """Export the network's approximate form, if it has one. Only its score can vouch for that."""
+    if not isinstance(segmenter.network, HasApproximateForm):
+        return None
+    copy = deepcopy(segmenter)
+    cast(HasApproximateForm, copy.network).approximate()
+    onnx.save(to_onnx(copy, card), path)
+    return path
 
 
 def _verify(path: Path, segmenter: Segmenter, batches: list[np.ndarray]) -> str:
