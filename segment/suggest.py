@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from segment.data.dataset import Entry
 
 WRITES = ("suggested.txt", "report.html")
-_VOTERS, _VOTERS_WITH_A_MODEL, _SHOWN = 1000, 200, 300
+_SHOWN, _SIDE = 300, 256
+_VOTERS, _VOTERS_WITH_A_MODEL = 1000, 200
 """So many photos stand for all, which keeps memory and the model's work flat."""
 
 
@@ -63,24 +64,29 @@ def suggest(
     others = [place for place, name in enumerate(names) if name not in labelled]
     require(others, f"All the photos in {root} are labelled. Give a folder with new ones.")
 
+    def glance(photo: Entry) -> np.ndarray:
+        """A large JPEG is decoded at a fraction of its size, and of the cost."""
+        return as_picture(read_photo(photo.pair.photo, shrink=min(photo.size) // _SIDE))
+
     voters = evenly(others, _VOTERS_WITH_A_MODEL if predictor else _VOTERS)
     votes = np.ones(len(voters), np.float32)
     if predictor:
         votes[:] = doubts(predictor, [names[place] for place in voters])
-    small = (as_picture(resize_photo(read_photo(name), embed.size)) for name in names)
+    small = (resize_photo(glance(photo), embed.size) for photo in photos)
     vectors = embed(progress(small, "Looking at the photos", total=len(names)))
     family = groups.copy_families()
-    chosen = [names[p] for p in cover(vectors, done, voters, votes, np.array(family), count)]
+    places = cover(vectors, done, voters, votes, np.array(family), count)
+    chosen = [names[place] for place in places]
 
-    def figure(name: str) -> dict[str, str]:
-        photo = as_picture(read_photo(name))
-        uri = picture_uri(resize_photo(photo, with_longer_side(photo.shape[:2], 256)))
-        return {"name": Path(name).relative_to(root).as_posix(), "uri": uri}
+    def figure(place: int) -> dict[str, str]:
+        photo = glance(photos[place])
+        uri = picture_uri(resize_photo(photo, with_longer_side(photo.shape[:2], _SIDE)))
+        return {"name": Path(names[place]).relative_to(root).as_posix(), "uri": uri}
 
     said = f"{len(chosen)} of {len(others):,} photos without labels; {len(done):,} have labels."
     with claim(output, "suggest", WRITES) as folder:
         write_text(folder / WRITES[0], "".join(f"{name}\n" for name in chosen))
-        figures = map(figure, chosen[:_SHOWN])
+        figures = map(figure, places[:_SHOWN])
         write_page(folder / WRITES[1], "suggest.html", root=root, said=said, figures=figures)
     summary = f"Chose {said}\nWrote {folder}: {', '.join(WRITES)}."
     return Result(folder, {"photos": chosen}, summary)

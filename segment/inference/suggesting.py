@@ -27,6 +27,7 @@ class Embedder:
     def __init__(self, encoder: str, weights: str | None, device: str) -> None:
         keys = network_of(model_preset("dinov2")) | {"encoder": encoder, "taps": [-1]}
         self.model, self.device = Segmenter(build(keys, num_classes=2)), pick_device(device)
+        del self.model.network.head
         if weights:
             load_pretrained(self.model, weights)
         self.model.eval().to(self.device)
