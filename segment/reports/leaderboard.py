@@ -15,6 +15,7 @@ from segment.reports.ranking import Standing, rankings
 from segment.reports.runs import INCIDENTAL, Run, differing_keys, find_runs, variety
 
 WRITES = ("leaderboard.csv", "report.html")
+_FEW_IMAGES = 30
 _COLUMNS = (
     *("status", "runs", "miou", "miou_std", "difference", "difference_low", "difference_high"),
     *("verdict", "train_seconds", "folder", "error"),
@@ -31,10 +32,22 @@ class Board:
     @property
     def scored_on(self) -> str:
         folds = self.standings[0].variant.folds
-        metrics = [seeds[0].metrics for seeds in folds]
-        images = sum(fold["images"] for fold in metrics)
+        classes = len(folds[0][0].metrics["iou"])
         split = f" in {len(folds)} folds" if len(folds) > 1 else ""
-        return f"{images:,} validation images{split}, {len(metrics[0]['iou'])} classes"
+        return f"{self.images:,} validation images{split}, {classes} classes"
+
+    @property
+    def images(self) -> int:
+        return sum(seeds[0].metrics["images"] for seeds in self.standings[0].variant.folds)
+
+    @property
+    def advice(self) -> str | None:
+        if self.images >= _FEW_IMAGES or all(one.is_settled for one in self.standings):
+            return None
+        return (
+            f"{self.images} images can show only large differences, since one more could overturn "
+            "a small one. Raise data.val_ratio, or sweep over data.fold."
+        )
 
     def rows(self) -> list[list[str]]:
         """The cells under `header`."""
@@ -130,7 +143,8 @@ def _why_apart(boards: Sequence[Board]) -> str | None:
 def _text(boards: Sequence[Board], failed: Sequence[tuple[Run, str]]) -> str:
     parts = [
         f"On {board.scored_on}:\n{tabulate(board.rows(), board.header(), disable_numparse=True)}\n"
-        f"Best run: {board.standings[0].variant.best_run.folder}"
+        + (f"{board.advice}\n" if board.advice else "")
+        + f"Best run: {board.standings[0].variant.best_run.folder}"
         for board in boards
     ]
     problems = [

@@ -59,12 +59,16 @@ class Standing:
     covers_seeds: bool = True
 
     @property
+    def is_settled(self) -> bool:
+        return self.difference is None or bool(self.interval and self.interval.high < 0)
+
+    @property
     def verdict(self) -> str:
         if self.difference is None:
             return "best"
         if self.interval is None:
             return "too few images"
-        if self.interval.high >= 0:
+        if not self.is_settled:
             return "no clear difference"
         return "worse" if self.covers_seeds else "worse with this seed"
 
