@@ -13,7 +13,8 @@ from segment.inference.options import Checkpoint, Options
 
 if TYPE_CHECKING:
     from segment.core.card import ModelCard
-    from segment.data.dataset import Dataset, Item
+    from segment.data.dataset import Dataset
+    from segment.data.splits.unseen import Selection
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def evaluate(
     objects: Annotated[bool, Key("also score objects, their counts and their areas")] = False,
     object_iou: Annotated[float, Key("the overlap at which an object is found", 0.01, 1)] = 0.5,
     recall: Annotated[
-        float | None, Key("tune the threshold to find this share of the second class", 0.01, 1)
+        float | None,
+        Key("tune the threshold to find this share of the second class in new images", 0.01, 1),
     ] = None,
     data: DataChanges = None,
     output: Output = None,
@@ -104,11 +106,11 @@ def evaluate(
     return Result(folder, metrics, f"{summary(metrics)}\nWrote {folder}: {written}.")
 
 
-def _for_tuning(dataset: Dataset, card: ModelCard) -> list[Item]:
+def _for_tuning(dataset: Dataset, card: ModelCard) -> Selection:
     from segment.data.splits.unseen import to_score
 
     try:
-        return to_score(dataset, dataset.items("val"), card).items
+        return to_score(dataset, dataset.items("val"), card)
     except UserError as error:
         raise UserError(
             "threshold=auto needs validation images that the model has not trained on. Give "

@@ -26,7 +26,7 @@ log = logging.getLogger("segment")
 @checked
 def predict(
     checkpoint: Checkpoint,
-    input: Annotated[Place, Key("an image, a folder tree of images, or a video")],
+    input: Annotated[Place, Key("an image, a folder tree or a .txt list of images, or a video")],
     *,
     overlays: Annotated[bool, Key("overlays/NAME.jpg, beside masks/NAME.png")] = True,
     probabilities: Annotated[bool, Key("probabilities/CLASS_ID/NAME.png, 255 for certain")] = False,
@@ -52,6 +52,7 @@ def predict(
     from segment.inference.results.writer import ResultWriter
 
     source = Path(input).expanduser()
+    areas |= objects
     wanted = Wanted(not is_video(source), overlays, probabilities, polygons, format, areas, objects)
     require(
         wanted.masks or (overlays and not (probabilities or polygons or format)),
@@ -99,6 +100,10 @@ def predict(
 
 
 def _remarks(outcome: Outcome) -> Iterator[str]:
+    if rows := [{"class": name, **sums} for name, sums in outcome.totals.items() if sums["pixels"]]:
+        from tabulate import tabulate
+
+        yield tabulate(rows, "keys", floatfmt=",.12g", disable_numparse=[0])
     if outcome.renamed:
         yield f"Named apart from the results of another input: {some(outcome.renamed)}"
     if outcome.removed:

@@ -1,6 +1,7 @@
 """Results as the bytes of image files, favouring speed over the last few per cent of size."""
 
 import zlib
+from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
 
@@ -51,13 +52,14 @@ def geotiff(indices: np.ndarray, labels: Labels, crs: Any = None, transform: Any
             mask.update_tags(
                 1, **{f"class_{i}": n for i, n in zip(labels.ids, labels.names, strict=True)}
             )
-            tops = range(0, height, 256)
-            mask.update_tags(
-                **{PREDICTION_KEY: checksum(table[indices[y : y + 256]] for y in tops)}
-            )
-            for top in tops:
-                rows = table[indices[top : top + 256]]
-                mask.write(rows, 1, window=((top, top + len(rows)), (0, width)))
+
+            def written() -> Iterator[np.ndarray]:
+                for top in range(0, height, 256):
+                    rows = table[indices[top : top + 256]]
+                    mask.write(rows, 1, window=((top, top + len(rows)), (0, width)))
+                    yield rows
+
+            mask.update_tags(**{PREDICTION_KEY: checksum(written())})
         return file.read()
 
 

@@ -61,9 +61,7 @@ def _traits(card: ModelCard) -> dict[str, object]:
 def _joined(cards: Sequence[ModelCard]) -> ModelCard:
     """The first, with the widest range of values, and having learnt from the images of all."""
     first, records = cards[0], [Record.from_json(card.data) for card in cards]
-    learnt = Record(
-        ancestors=tuple(trace for one in records for trace in one.ancestors + one.train)
-    )
+    learnt = Record(ancestors=tuple(trace for one in records for trace in one.learnt))
     data = first.data | {"ancestors": learnt.to_json()["ancestors"]}
     each = [card.preprocessing.bands for card in cards]
     bands = replace(

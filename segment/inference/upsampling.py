@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from segment.core.geometry import Size
+from segment.scoring.confidence import lead
 
 _BAND_PIXELS = 2**20
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
+_LEAD_PIXELS = 2**25  # up to which one plane of floats is quickest, and small enough
 _CONTESTED = 255
 _LEAST_AGREED, _ROW_VALUES = 0.7, range(2**11, 2**22)
 """Picking pixels out costs three times what whole rows do, if those suit a loop and memory."""
@@ -28,6 +30,8 @@ def upsampled_argmax(logits: np.ndarray, size: Size, margin: float = 0.0) -> np.
     A class that wins at the four corners of a cell wins everywhere between them, so only the few
     pixels in cells along an outline are interpolated.
     """
+    if logits.shape[2] == 2 and size[0] * size[1] <= _LEAD_PIXELS:
+        return (lead(logits, size) > margin).view(np.uint8)
     coarse = winners(logits, margin)
     if coarse.shape == size:
         return coarse

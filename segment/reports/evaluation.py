@@ -16,7 +16,7 @@ from segment.inference.predictor import Predictor
 from segment.reports.charts import read_log
 from segment.reports.examples import Example, Examples
 from segment.reports.objects import OBJECTS_FILE, ObjectReport
-from segment.reports.pages import percent, score
+from segment.reports.pages import percent, score, signed
 from segment.reports.pictures import write_figure
 from segment.reports.run_page import write_run_page
 from segment.reports.tuning import CURVE_FILE, Tuning
@@ -92,16 +92,23 @@ def summary(metrics: Mapping[str, Any]) -> str:
         f"{score(metrics['fwiou'])}, boundary IoU {score(metrics['mean_boundary_iou'])}",
         f"{'Lowest IoU' if len(ranked) > _PRINTED_CLASSES else 'IoU'}: {classes or 'all is void'}",
     ]
+    if len(metrics["iou"]) == 2:
+        _, name = metrics["iou"]
+        recall, precision = (score(metrics[key][name]) for key in ("class_accuracy", "precision"))
+        threshold = metrics["threshold"]
+        lines.append(f"{name} at threshold={threshold}: recall {recall}, precision {precision}")
     if own := metrics.get("objects"):
         lines.append(
             f"Objects: {own['found']:,} of {own['true']:,} found and "
             f"{own['predicted'] - own['found']:,} invented, F1 {score(own['f1'])}. An image's "
-            f"count is off by {own['count_error']:.1f}, its area by {percent(own['area_error'])}"
+            f"count is off by {own['count_error']:.1f}, its area by {percent(own['area_error'])} "
+            f"and its length by {percent(own['length_error'])}. Over all images, area is off by "
+            f"{signed(own['area_bias'])} and length by {signed(own['length_bias'])}"
         )
     if own := metrics.get("tuning"):
         lines.append(
-            f"threshold={own['threshold']} gives {own['goal']} on {own['images']:,} validation "
-            "images. Give it to predict and export"
+            f"threshold={own['threshold']} was tuned for {own['goal']} on {own['images']:,} "
+            "validation images. Give it to predict and export"
         )
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in metrics["warnings"])])
 

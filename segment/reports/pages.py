@@ -53,6 +53,10 @@ def percent(share: float | None) -> str:
     return "<0.01%" if 0 < share < 1e-4 else f"{share:.2%}" if share < 0.01 else f"{share:.1%}"
 
 
+def signed(share: float | None) -> str:
+    return "-" if share is None else f"{share:+.1%}"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None or isnan(seconds):
         return "-"
@@ -81,5 +85,5 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {f.__name__: f for f in (score, percent, duration, setting, css)}
+    templates.filters |= {f.__name__: f for f in (score, percent, signed, duration, setting, css)}
     return templates

@@ -8,10 +8,12 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.data.dataset import Dataset, Item, Sample
+from segment.data.splits.unseen import Selection
 from segment.inference.labelled import examine_each
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Predictor
 from segment.reports.charts import COLOURS, GREY, Series, chart
+from segment.scoring.pools import pool_of
 from segment.scoring.thresholds import THRESHOLDS, Curve, lead_counts
 
 CURVE_FILE = "thresholds.csv"
@@ -26,7 +28,7 @@ class Tuning:
 
     @classmethod
     def on(
-        cls, predictor: Predictor, dataset: Dataset, items: Sequence[Item], recall: float | None
+        cls, predictor: Predictor, dataset: Dataset, selection: Selection, recall: float | None
     ) -> Self:
         def counts(_: Item, sample: Sample, prediction: Prediction) -> np.ndarray:
             return lead_counts(sample.mask, prediction.logits)
@@ -35,8 +37,12 @@ class Tuning:
             (classes := len(predictor.labels)) == 2,
             f"threshold=auto needs a model of two classes, and this one has {classes}.",
         )
-        each = examine_each(predictor, dataset, items, counts, "Tuning")
-        return cls(Curve.of(np.asarray(sum(each))), items, recall)
+        places = pool_of(np.array(selection.groups))
+        pools = np.zeros((places.max() + 1, 2, len(THRESHOLDS) + 1), np.int64)
+        each = examine_each(predictor, dataset, selection.items, counts, "Tuning")
+        for place, own in zip(places, each, strict=True):
+            pools[place] += own
+        return cls(Curve.of(pools), selection.items, recall)
 
     @property
     def threshold(self) -> float:
@@ -66,7 +72,7 @@ class Tuning:
             return Series(np.c_[x, y].tolist(), colour)
 
         curve, chosen = self.curve, self.threshold == THRESHOLDS
-        scores = [series(THRESHOLDS, y, c) for y, c in zip(curve, COLOURS, strict=False)]
+        scores = [series(THRESHOLDS, y, c) for y, c in zip(curve[:3], COLOURS, strict=False)]
         mark = Series([(self.threshold, 0), (self.threshold, 1)], GREY)
         trade = [
             series(curve.recall[chosen], curve.precision[chosen], COLOURS[-1]),

@@ -1,4 +1,4 @@
-"""How far mIoU would move with other images, and with other seeds.
+"""How far a score would move with other images, and with other seeds.
 
 Resampling shows only what the images hold, and a few of them often lack a model's rare failures and
 some classes. So each draw is also made with one imagined image, and again without the classes that
@@ -36,6 +36,14 @@ def difference_interval(variant: Folds, other: Folds) -> Interval | None:
         return None
     noise = _seed_noise([*variant, *other]) / len(variant)
     return _interval(_draws(variant, 0) - _draws(other, 1), noise)
+
+
+def least_share(parts: np.ndarray, wholes: np.ndarray, confidence: float) -> np.ndarray:
+    """Lower bounds for the share that each column of `parts` has of `wholes`. Rows are pools."""
+    parts, wholes = parts[wholes > 0], wholes[wholes > 0]
+    repeats, widening = _resampling(len(wholes), 0)
+    own, drawn = parts.sum(0) / wholes.sum(), (repeats @ parts) / (repeats @ wholes)[:, None]
+    return np.quantile(own + widening[:, None] * (drawn - own), 1 - confidence, axis=0)
 
 
 def _interval(draws: np.ndarray, noise: np.ndarray | float = 0) -> Interval:

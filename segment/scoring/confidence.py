@@ -1,10 +1,11 @@
 """What a model's probabilities say: how unsure it is, and how firmly it contradicts a label."""
 
+from collections.abc import Iterable, Iterator
 from math import ceil, sqrt
 
 import numpy as np
 
-from segment.core.geometry import resize_mask
+from segment.core.geometry import Size, bilinear, resize_mask
 from segment.core.labels import VOID
 
 _GRID_POINTS = 128 * 128
@@ -15,6 +16,19 @@ def softmax(logits: np.ndarray, axis: int = -1, out: np.ndarray | None = None) -
     odds = np.subtract(logits, logits.max(axis, keepdims=True), out=out)
     odds /= np.exp(odds, out=odds).sum(axis, keepdims=True)
     return odds
+
+
+def lead(logits: np.ndarray, size: Size) -> np.ndarray:
+    """The log odds of the second of two classes, at each pixel of an image of `size`."""
+    return bilinear(logits[..., 1] - logits[..., 0], size)
+
+
+def log_odds(logits: np.ndarray, classes: Iterable[int]) -> Iterator[np.ndarray]:
+    """Of each of `classes` against all the others, from hxwxC `logits`."""
+    if logits.shape[2] == 2:
+        return (logits[..., index] - logits[..., 1 - index] for index in classes)
+    probabilities = softmax(np.moveaxis(logits, 2, 0).copy(), 0).clip(1e-7, 1 - 1e-7)
+    return (np.log(probabilities[index] / (1 - probabilities[index])) for index in classes)
 
 
 def doubt(logits: np.ndarray) -> float:
@@ -35,5 +49,5 @@ def contradiction(truth: np.ndarray, logits: np.ndarray) -> float:
     labels, logits = labels[labelled], logits[::step, ::step][labelled]
     wrong = logits.argmax(-1) != labels
     odds = softmax(logits[wrong])
-    lead = odds.max(-1) - odds[np.arange(len(odds)), labels[wrong]]
-    return float(np.square(lead).sum() / max(1, len(labels)))
+    gaps = odds.max(-1) - odds[np.arange(len(odds)), labels[wrong]]
+    return float(np.square(gaps).sum() / max(1, len(labels)))

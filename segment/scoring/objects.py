@@ -1,4 +1,4 @@
-"""Scores by object: which were found, missed or invented, and how far counts and areas are off."""
+"""Scores by object: which were found, missed or invented, and how far counts and sizes are off."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from segment.core.labels import VOID, Labels
 from segment.scoring.components import Components, classes_in, object_classes
+from segment.scoring.lengths import perimeters_and_lengths
 
 
 class Counts(NamedTuple):
@@ -17,6 +18,9 @@ class Counts(NamedTuple):
     found: int = 0
     true_pixels: int = 0
     predicted_pixels: int = 0
+    true_length: int = 0
+    predicted_length: int = 0
+    """In pixels, of all the objects together."""
 
 
 class Mistake(NamedTuple):
@@ -44,8 +48,10 @@ def match_objects(
         # Of one that lies mostly in void, nobody knows whether it is there.
         invented = 2 * sizes[1:] > guessed.pixels
         invented[list(pairs.values())] = False
+        numbers = len(missed), len(pairs) + int(invented.sum()), len(pairs)
         pixels = int(true.pixels.sum()), int(sizes.sum())
-        counts[index] = Counts(len(missed), len(pairs) + int(invented.sum()), len(pairs), *pixels)
+        lengths = _length(true, 1), _length(guessed, sizes[1:] / guessed.pixels)
+        counts[index] = Counts(*numbers, *pixels, *lengths)
         for kind, own, wrong in ("missed", true, missed), ("invented", guessed, invented):
             if wrong.any():
                 row = int(np.argmax(own.pixels * wrong))
@@ -53,6 +59,12 @@ def match_objects(
                     Mistake(kind, own.pixels[row], index, own.window(row), own.crop(row))
                 )
     return counts, mistakes
+
+
+def _length(found: Components, labelled: np.ndarray | float) -> int:
+    """Each object counts by the share of it that is `labelled`."""
+    _, lengths = perimeters_and_lengths(found, np.ones((len(found.pixels), 2)))
+    return round(np.sum(lengths * labelled))
 
 
 def _pairs(
@@ -108,7 +120,13 @@ def _scores(counts: np.ndarray) -> dict[str, Any]:
     def share(part: float, whole: float) -> float | None:
         return float(part / whole) if whole else None
 
-    true, predicted, _, true_pixels, predicted_pixels = np.moveaxis(counts, 2, 0)
+    def errors(size: str, true: np.ndarray, predicted: np.ndarray) -> dict[str, float | None]:
+        return {
+            f"{size}_error": share(abs(predicted - true).sum(), true.sum()),
+            f"{size}_bias": share((predicted - true).sum(), true.sum()),
+        }
+
+    true, predicted, _, *sizes = np.moveaxis(counts, 2, 0)
     total = Counts(*counts.sum((0, 1)).tolist())
     presence = {
         verdict: int(np.sum(((true > 0) == there) & ((predicted > 0) == said)))
@@ -122,8 +140,8 @@ def _scores(counts: np.ndarray) -> dict[str, Any]:
         "recall": share(total.found, total.true),
         "f1": share(2 * total.found, total.true + total.predicted),
         "count_error": share(abs(predicted - true).sum(), len(counts)),
-        "area_error": share(abs(predicted_pixels - true_pixels).sum(), total.true_pixels),
-        "area_bias": share(total.predicted_pixels - total.true_pixels, total.true_pixels),
+        **errors("area", *sizes[:2]),
+        **errors("length", *sizes[2:]),
         "presence_accuracy": share(np.sum((true > 0) == (predicted > 0)), true.size),
         "presence": presence,
     }

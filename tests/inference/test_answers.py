@@ -1,6 +1,7 @@
 """Objects, polygons and annotations, from a model that takes a photo's brightest colour."""
 
 import json
+import re
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -76,7 +77,8 @@ def features(name="a"):
 def test_objects_are_measured_as_scikit_image_does(predict):
     place("a.png", indices := scene())
     place("empty.png", indices * 0)
-    predict("objects=true", "polygons=true", "areas=true", "pixel_size=0.5")
+    predict("areas=true", "pixel_size=0.5")
+    text = predict("objects=true", "polygons=true", "pixel_size=0.5")
     rows, expected = table(), regionprops(label(indices), spacing=0.5)
     assert len(rows) == len(expected) == 4 and features("empty") == []
     for row in rows.itertuples():
@@ -88,11 +90,22 @@ def test_objects_are_measured_as_scikit_image_does(predict):
     assert rows.length[2] == 15 and rows["class"][3] == "'=crack"
     assert rows.length[3] == pytest.approx(3 * np.hypot(80, 30) / 2, rel=0.04)
     assert table("areas").area[1] == rows.area[:3].sum()
+    assert list(table("areas").objects) == [0, 3, 1, 0, 0, 0]
+    assert table("areas").length[1] == pytest.approx(rows.length[:3].sum())
+    assert re.search(rf"cell +{rows.pixels[:3].sum():,} +{rows.area[:3].sum():g} +3 ", text)
     for (shape, properties), row in zip(features(), rows.itertuples(), strict=True):
         assert shape.is_valid and shape.area == row.pixels and shape.bounds[0] == row.left
         assert properties["classification"]["name"] == row._4.lstrip("'")
     in_python = segment.load("model", pixel_size=0.5)(photo_of(indices)).objects
     assert list(in_python.area) == list(rows.area)
+
+
+def test_confidence_is_the_mean_probability_with_two_classes_too(tmp_path):
+    (tmp_path / "two").write_text("background cell")
+    photo = np.zeros((9, 9, 3), np.uint8)
+    photo[2, 2:4, 1] = 50, 250
+    prediction = segment.load("two")(photo)
+    assert prediction.objects.confidence[0] == pytest.approx((0.6225 + 0.9241) / 2, abs=1e-4)
 
 
 def test_the_length_of_a_wide_band_follows_its_bend():

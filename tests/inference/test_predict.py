@@ -153,6 +153,16 @@ def test_results_inside_the_input_are_not_read_again(keys, photos):
     assert predicted(*keys, f"output={photos}", "tta.flip=true") == 4
 
 
+def test_a_list_names_the_images(keys, photos, out):
+    (photos / "深").mkdir()
+    (photos / "0003.jpg").rename(photos / "深/a b.jpg")
+    lines = f'{photos / "0001.jpg"}\r\n\r\n"images/深/a b.jpg"\r\nimages/0001.jpg'
+    (listed := photos.parent / "next.txt").write_text(lines, "utf-8-sig")
+    assert predicted(*keys, f"input={listed}") == 2
+    assert files(out / "masks") == {"0001.png", "深/a b.png"}
+    assert predicted(*keys) == 2
+
+
 def test_one_image(keys, photos, out):
     assert predicted(*keys, f"input={photos / '0002.jpg'}") == 1
     assert files(out / "masks") == {"0002.png"}

@@ -39,7 +39,9 @@ def test_a_class_can_win_between_pixels_where_it_wins_at_none():
     assert upsampled_argmax(logits, (1, 8)).tolist() == [[0, 0, 0, 2, 2, 1, 1, 1]]
 
 
-def test_the_margin_is_applied_after_resizing():
+@pytest.mark.parametrize("most", [0, 2**25], ids=["huge", "usual"])
+def test_the_margin_is_applied_after_resizing(most, monkeypatch):
+    monkeypatch.setattr("segment.inference.upsampling._LEAD_PIXELS", most)
     logits = np.random.default_rng(0).normal(size=(5, 7, 2)).astype(np.float32)
     full = by_torch(logits, (33, 41))
     expected = full[..., 1] - full[..., 0] > 0.8

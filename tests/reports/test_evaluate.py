@@ -13,6 +13,7 @@ import segment
 from segment.core.files import read_json
 from segment.core.labels import VOID
 from segment.data.shapes import CLASSES, write_shapes
+from segment.reports.evaluation import summary
 from segment.scoring.scores import confusion, mean_iou
 
 
@@ -177,7 +178,8 @@ def test_a_threshold_is_tuned_on_validation_images(run, copy, evaluate, tmp_path
     assert "tuned on the images" in tuned["warnings"][0]
     assert evaluate(f"threshold={tuned['threshold']}", checkpoint=two)["miou"] == tuned["miou"]
     keen = evaluate("threshold=auto", "recall=0.95", checkpoint=two)
-    assert 0.95 <= keen["class_accuracy"]["foreground"] < 0.97
+    assert 0.95 <= keen["tuning"]["least_recall"] < keen["class_accuracy"]["foreground"] < 1
+    assert f"recall {keen['tuning']['recall']:.3f}, precision" in summary(keen)
     others = evaluate("threshold=auto", "split=train", checkpoint=two)
     assert (others["threshold"], others["tuning"]["also_scored"]) == (tuned["threshold"], 0)
     assert "two classes" in refuse("evaluate", f"checkpoint={run}", "threshold=auto")

@@ -9,7 +9,7 @@ from segment.core.labels import Labels
 from segment.inference.objects.ground import Grid, Ground
 from segment.inference.objects.measures import MEASURES, measure
 from segment.scoring.components import classes_in, object_classes
-from segment.scoring.confidence import softmax
+from segment.scoring.confidence import log_odds
 
 type Table = dict[str, list[Any]]
 """By column."""
@@ -41,9 +41,9 @@ def object_table(
     indices: np.ndarray, logits: np.ndarray, labels: Labels, ground: Ground, grid: Grid | None
 ) -> Table:
     table: Table = {key: [] for key in ("object", "id", "class", *MEASURES)}
-    probabilities = softmax(np.moveaxis(logits, 2, 0).copy(), 0)
-    for index in classes_in(indices, object_classes(labels)):
-        for key, values in measure(indices == index, probabilities[index], ground).items():
+    present = list(classes_in(indices, object_classes(labels)))
+    for index, odds in zip(present, log_odds(logits, present), strict=True):
+        for key, values in measure(indices == index, odds, ground).items():
             table[key] += _rounded(values)
         table["id"] += [labels.ids[index]] * len(values)
         table["class"] += [labels.names[index]] * len(values)
@@ -52,6 +52,13 @@ def object_table(
         centres = np.transpose([table["centroid_x"], table["centroid_y"]])
         table["longitude"], table["latitude"] = grid.degrees(centres).T.tolist()
     return table
+
+
+def object_sums(areas: Table, objects: Table) -> Table:
+    """Further columns for `areas`: how many `objects` each class has, and how long they are."""
+    rows = np.array([areas["id"].index(number) for number in objects["id"]], int)
+    counts, lengths = (np.bincount(rows, w, len(areas["id"])) for w in (None, objects["length"]))
+    return {"objects": counts.tolist(), "length": _rounded(lengths)}
 
 
 def _rounded(values: Any) -> list[Any]:

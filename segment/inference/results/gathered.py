@@ -5,6 +5,7 @@ before its mask is renewed, so a part that is there is true to the mask.
 """
 
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -13,12 +14,15 @@ from typing import Any
 from segment.core.files import discard, write_text
 from segment.core.labels import Labels
 from segment.core.tables import read_csv, write_csv
+from segment.inference.objects.tables import object_sums
 from segment.inference.prediction import Prediction
 from segment.inference.results.journal import Journal, as_text
 from segment.inference.results.wanted import ANNOTATION_FILES, AREAS, OBJECTS
 
 type Parts = Callable[[], Iterator[tuple[str, Any]]]
 """Gives each part with its input's label."""
+
+_SUMMED = ["pixels", "area", "hectares", "objects", "length"]
 
 
 class Gathered:
@@ -37,8 +41,8 @@ class Gathered:
             elif file == AREAS and not holders:  # version 0.2 kept them only there
                 self._adopt(file)
 
-    def lacks(self, label: str) -> list[str]:
-        return [file for file in self._files if not self._journal.has_part(file, label)]
+    def lacks(self, label: str) -> bool:
+        return not all(self._has_parts(label))
 
     def add(self, label: str, parts: Iterable[tuple[str, Any]]) -> None:
         """`parts` are by file. All of them are kept, or none."""
@@ -47,7 +51,7 @@ class Gathered:
     def drop(self, label: str) -> None:
         """Call it before a mask is renewed, so that even a kill leaves nothing stale beside it."""
         with self._lock:
-            if not self._withdrawn and self.lacks(label) != list(self._files):
+            if not self._withdrawn and any(self._has_parts(label)):
                 self.write(without=self._inputs)
                 self._withdrawn = True
         self._journal.drop_parts(label)
@@ -62,18 +66,36 @@ class Gathered:
                 write = _write_table if file.endswith(".csv") else _write_annotations
                 write(self._folder / file, parts)
 
+    def totals(self) -> dict[str, dict[str, float]]:
+        """For each class, those sums of areas.csv that all the inputs of this run have."""
+        totals, columns = defaultdict[str, Counter[str]](Counter), _SUMMED
+        for _, table in self._journal.parts(AREAS, self._journal.holders(AREAS) - self._inputs):
+            columns = [column for column in columns if column in table]
+            for row, name in enumerate(table["class"]):
+                totals[name].update({column: float(table[column][row]) for column in columns})
+        return {name: {column: sums[column] for column in columns} for name, sums in totals.items()}
+
+    def _has_parts(self, label: str) -> list[bool]:
+        return [self._journal.has_part(file, label) for file in self._files]
+
     def _adopt(self, file: str) -> None:
         for label, rows in groupby(read_csv(self._folder / file), lambda row: row.pop("image", "")):
             self.add(label, ((file, {key: [cell] for key, cell in row.items()}) for row in rows))
 
 
-def part_of(file: str, prediction: Prediction, photo: str) -> Any:
-    """What a prediction adds to `file`, as plain JSON. `photo` is the name of its copy."""
-    if file in (AREAS, OBJECTS):
-        return prediction.area_table if file == AREAS else prediction.object_table
-    from segment.inference.results.annotations import trace
+def parts_of(prediction: Prediction, files: Collection[str], photo: str) -> dict[str, Any]:
+    """What a prediction adds to each of `files`, as plain JSON. `photo` is its copy's name."""
+    parts: dict[str, Any] = {}
+    if AREAS in files:
+        parts[AREAS] = prediction.area_table
+    if OBJECTS in files:
+        parts[OBJECTS] = prediction.object_table
+        parts[AREAS] |= object_sums(parts[AREAS], parts[OBJECTS])
+    for file in set(files) - parts.keys():
+        from segment.inference.results.annotations import trace
 
-    return trace(prediction.indices, prediction.labels, photo), vars(prediction.labels)
+        parts[file] = trace(prediction.indices, prediction.labels, photo), vars(prediction.labels)
+    return parts
 
 
 def _write_table(path: Path, parts: Parts) -> None:

@@ -1,5 +1,6 @@
 """Finding the images to predict."""
 
+import os
 from pathlib import Path
 
 from segment.core.errors import require
@@ -7,6 +8,7 @@ from segment.core.excerpts import some
 from segment.core.images import is_image
 from segment.core.inputs import VIDEO_SUFFIXES, users_files, why_unread
 from segment.core.ledger import Ledger
+from segment.data.text_files import read_text
 from segment.inference.results.wanted import ANNOTATIONS, RESULT_FOLDERS
 
 
@@ -25,6 +27,8 @@ def require_apart(source: Path, output: Path) -> None:
 def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
     """A folder, the images to predict relative to it, and lines on the files that are left out."""
     require(source.exists(), f"input={source} does not exist. Give an image, a folder or a video.")
+    if source.suffix.lower() == ".txt" and source.is_file():
+        return *_listed(source), []
     if not source.is_dir():
         return source.parent, [source.name], []
     files, results = users_files(source)
@@ -42,3 +46,12 @@ def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
     ]
     require(names, "\n".join([f"There are no images in {source}. Give another input=.", *lines]))
     return source, names, lines
+
+
+def _listed(file: Path) -> tuple[Path, list[str]]:
+    """The folder that the paths in a list share, and each from there."""
+    lines = (line.strip().strip('"') for line in read_text(file).splitlines())
+    paths = [Path(os.path.abspath(file.parent / Path(line).expanduser())) for line in lines if line]  # noqa: PTH100
+    require(paths, f"{file} is empty. List an image's path on each line.")
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    return root, list(dict.fromkeys(path.relative_to(root).as_posix() for path in paths))

@@ -51,7 +51,7 @@ class Wanted:
         wanted = replace(
             self,
             format=self.format or (shared if self.masks else None),
-            areas=self.areas or has(AREAS),
+            areas=self.areas or has(AREAS) or has(OBJECTS),
             objects=self.objects or has(OBJECTS),
         )
         for name in (*wanted.gathered(), *[CLASSES] * self.masks):

@@ -21,7 +21,7 @@ from segment.inference.encoding import MASK_SUFFIXES, PICTURE, jpeg, probability
 from segment.inference.prediction import Prediction
 from segment.inference.predictor import Input, Predictor
 from segment.inference.reading import ImageFile, pixels_of
-from segment.inference.results.gathered import Gathered, part_of
+from segment.inference.results.gathered import Gathered, parts_of
 from segment.inference.results.journal import Journal, Origin
 from segment.inference.results.naming import Namer, result_stems
 from segment.inference.results.video import overlay_video
@@ -47,6 +47,8 @@ class Outcome:
     """The files of a video."""
     renamed: list[str] = field(default_factory=list)
     """The main results that could not have their usual name, as another input's have it."""
+    totals: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By class, the sums of this run's rows in areas.csv."""
 
 
 @dataclass
@@ -107,6 +109,7 @@ class ResultWriter:
         if outcome.skipped:
             self._name_classes()
         gathered.write()
+        outcome.totals = gathered.totals() if self.wanted.areas else {}
         return outcome
 
     def video(self, path: Path) -> Outcome:
@@ -127,8 +130,7 @@ class ResultWriter:
             ):
                 for frame, prediction in enumerate(predictions):
                     outcome.predicted += 1
-                    for file in self.wanted.gathered():
-                        table = part_of(file, prediction, "")
+                    for file, table in parts_of(prediction, self.wanted.gathered(), "").items():
                         yield file, {"frame": [frame] * len(table["id"])} | table
 
         if earlier and earlier.source == source and not gathered.lacks(origin.label):
@@ -205,7 +207,7 @@ class ResultWriter:
     def _write(self, job: _Job, photo: Path, prediction: Prediction, gathered: Gathered) -> None:
         """What is stale goes first, so that not even a kill leaves it beside the new mask."""
         label = job.origin.label
-        if job.mask in job.missing:
+        if renews := job.mask in job.missing or gathered.lacks(label):
             gathered.drop(label)
         for name in job.stale:
             if name != job.mask:
@@ -216,8 +218,8 @@ class ResultWriter:
             if name in job.missing:
                 with atomic(self.ledger.folder / name, job.source) as scratch:
                     scratch.write_bytes(content)
-        parts = [(file, part_of(file, prediction, job.photo)) for file in gathered.lacks(label)]
-        gathered.add(label, parts)
+        if renews:
+            gathered.add(label, parts_of(prediction, self.wanted.gathered(), job.photo).items())
         job.predicted = True
 
     def _name_classes(self) -> None:
