@@ -23,6 +23,7 @@ from PIL import Image
 
 from segment.core.errors import UserError
 from segment.core.labels import VOID, voc_colour
+from segment.data.dataset import filled
 
 COLOURS = np.array([(0, 0, 0), (250, 50, 83), (51, 221, 255)], np.uint8)
 
@@ -278,3 +279,22 @@ def test_any_ids_come_back_from_any_form(tmp_path_factory, ids, form, seed):
     dataset = opened(root, classes={number: f"c{number}" for number in ids}, colours=colours)
     assert list(dataset.labels.ids) == ids
     assert_masks(dataset, masks)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (24, 24), (120, 168)])
+def test_a_resized_mask_takes_the_pixel_under_each_centre(root, size):
+    write_set(root, classes=3)
+    speckled = np.random.default_rng(0).choice(np.array([0, 2, VOID], np.uint8), SIZE)
+    save(root / "masks" / "a.png", speckled)
+    dataset = opened(root)
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(SIZE, size, strict=True)
+    )
+    mask = dataset.read(dataset.entries["a"], size).mask
+    np.testing.assert_equal(mask, speckled[np.ix_(rows, columns)])
+
+
+def test_guesses_fill_only_what_is_void():
+    mask = np.array([[0, VOID, VOID, 1], [VOID, 0, 1, VOID]], np.uint8)
+    assert filled(mask, np.array([[2, 3]], np.uint8)).tolist() == [[0, 2, 3, 1], [2, 0, 1, 3]]

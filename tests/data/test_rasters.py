@@ -323,3 +323,27 @@ def test_a_model_of_a_file_for_each_band_predicts_from_such(root, tmp_path):
     assert "4 images" in succeed("predict", *keys)
     expected = segment.load(tmp_path / "run")(photo(0)[..., :2]).mask
     np.testing.assert_equal(np.asarray(Image.open(tmp_path / "out/masks/case0_0000.png")), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Non closed ring")
+def test_open_rings_are_closed_and_fractions_are_no_classes(scene, tmp_path):
+    content = json.loads((file := tmp_path / "labels.geojson").read_text())
+    for place, feature in enumerate(content["features"]):
+        feature["geometry"]["coordinates"][0].pop()
+        feature["properties"]["depth"] = place / 2
+    file.write_text(json.dumps(content))
+    keys = {"images": "scene.tif", "masks": file.name}
+    np.testing.assert_equal(mosaic_of(opened(tmp_path, **keys)), scene)
+    with pytest.raises(UserError, match="holds fractions"):
+        opened(tmp_path, field="depth", **keys)
+
+
+def test_unchanged_stacks_are_not_opened_again(root, monkeypatch):
+    for seed in range(3):
+        for kind, make in {"images": lambda n: photo(n)[..., 0], "masks": truth}.items():
+            (root / kind).mkdir(parents=True, exist_ok=True)
+            tifffile.imwrite(root / kind / f"{seed}.tif", np.stack([make(seed), make(seed + 5)]))
+    names = list(opened(root).entries)
+    monkeypatch.delattr(tifffile, "TiffFile")
+    assert list(opened(root).entries) == names
+    assert len(names) == 6

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from hashlib import shake_128
 
 import numpy as np
 import pytest
@@ -143,3 +144,16 @@ def test_a_run_from_earlier_weights_reopens_unchanged(trained_on, root):
     second = opened(root, card_of(trained_on))
     again, changes = reopen(second)
     assert (again.splits, again.record(), changes) == (second.splits, second.record(), [])
+
+
+def test_digests_fingerprints_and_the_split_stay_what_stored_models_hold(root):
+    rows = np.indices((64, 64))[0]
+    for number in range(12):
+        noise = np.frombuffer(shake_128(bytes([number])).digest(64 * 64), np.uint8).reshape(64, 64)
+        save(root / "images" / f"{number}.png", noise)
+        save(root / "masks" / f"{number}.png", (rows > 20 + number).astype(np.uint8))
+    dataset = opened(root, val_ratio=0.25)
+    assert names_in(dataset, "val") == ["1", "3", "6"]  # as release 0.2.0 has them
+    assert dataset.record()["val"].startswith(
+        "35fccf9cd961:988a4be3:f4874cd72108f48a85a136a15fb2cc70"
+    )
