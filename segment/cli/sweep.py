@@ -15,6 +15,7 @@ from segment.cli.trials import Sweep, swept
 from segment.core.errors import UserError, require
 from segment.core.files import read_json
 from segment.core.installation import require_extra
+from segment.core.migration import later_keys
 from segment.core.model_files import has_checkpoint
 from segment.core.outputs import claim
 from segment.core.process import (
@@ -71,7 +72,7 @@ def _identity(config: dict[str, Any], invocation: Invocation) -> tuple[dict[str,
             if key not in later or value != later[key]
         }
 
-    known = without(config, training_config.later_keys())
+    known = without(config, later_keys(config))
     if config["data"]["resize"] == "auto" and not invocation.typed("data.resize"):
         known["data"]["resize"] = "scale"
     return known | {"output": None}, starting_weights(config) or []

@@ -13,7 +13,8 @@ from segment.cli.schema import function_of
 from segment.core.errors import UserError, require, require_number
 from segment.core.installation import require_extra
 from segment.core.keys import check_keys
-from segment.core.presets import merged, outside_code, preset
+from segment.core.migration import upgraded_config
+from segment.core.presets import outside_code, preset
 from segment.data.settings import Loading, augment_config
 
 # What a resumed run may change, since it does not alter what is learnt from what.
@@ -59,11 +60,15 @@ def new_config(invocation: Invocation) -> dict[str, Any]:
     if "encoder" in model and not invocation.typed("model.encoder"):
         source, _, name = str(model["weights"]).partition("/")
         model["encoder"] = name if source == "timm" else model["encoder"]
-    # The run may be resumed from another working directory.
+    return _with_absolute_paths(config)
+
+
+def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:
+    """The run may be resumed from another working directory."""
     for holder, key in (
         (config, "init_from"),
         (config, "teacher"),
-        (model, "weights"),
+        (config["model"], "weights"),
         (config["data"], "root"),
     ):
         holder[key] = _absolute(holder.get(key))
@@ -83,12 +88,11 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
     file = folder / "config.yaml"
     require(file.is_file(), f"{folder} holds no run: resume= takes a folder with a config.yaml.")
     try:
-        config = dict(yaml.safe_load(file.read_bytes()))
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+        config = upgraded_config(yaml.safe_load(file.read_bytes()))
+    except (yaml.YAMLError, TypeError, AttributeError) as error:
         raise UserError(f"{file} is damaged: {error}") from error
-    config = merged(later_keys(), config) | {
-        k: config[k] for k in config.keys() & {"logger", "model"}
-    }
+    lost = sorted(invocation.config.keys() - config.keys())
+    require(not lost, f"{file} is damaged: it lacks {', '.join(lost)}.")
     outside = outside_code(config)
     require(
         invocation.config["trust"] or not outside,
@@ -107,26 +111,7 @@ def resumed_config(invocation: Invocation) -> dict[str, Any]:
             config[group] = config[group] | invocation.typed_keys(group)
         else:
             config[key] = invocation.config.get(key)
-    return config | {"output": str(folder), "resume": str(folder)}
-
-
-def later_keys() -> dict[str, Any]:
-    """What the config of a run from 0.2.0 lacks."""
-    return {
-        "monitor_mode": "auto",
-        "callbacks": None,
-        "teacher": None,
-        "logger": preset("logger", "tensorboard"),
-        "augment": {"transforms": []},
-        "model": {"fine": 0},
-        "data": {
-            "sparse": False,
-            "field": None,
-            "bands": None,
-            "black": "auto",
-            "unlabelled": None,
-        },
-    }
+    return _with_absolute_paths(config) | {"output": str(folder), "resume": str(folder)}
 
 
 def check(config: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""What can be known of an output folder of version 0.2, which had no ledger."""
+"""Reading what version 0.2 stored: a config with fewer keys, and a folder with no ledger."""
 
 import json
 import os
@@ -6,6 +6,9 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
+
+from segment.core.presets import merged, preset
 
 type Entry = tuple[str, str, str | None, str]
 """A name, its command, its content if that is known, and its source."""
@@ -16,6 +19,36 @@ _WITHIN = {
     "split": ("train.txt", "val.txt"),
     "train": ("best.ckpt", "last.ckpt", "metrics.csv"),
 }
+
+
+def later_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """The keys that came after 0.2, at the values under which a run trains as it did then."""
+    network = config.get("model", {}).get("_target_")
+    return {
+        "monitor_mode": "auto",
+        "callbacks": None,
+        "teacher": None,
+        "logger": preset("logger", "tensorboard"),
+        "augment": {"transforms": []},
+        "model": {"fine": 0} if network == "segment.models.fpn.TimmFPN" else {},
+        "data": {
+            "sparse": False,
+            "field": None,
+            "bands": None,
+            "black": "auto",
+            "unlabelled": None,
+        },
+    }
+
+
+def upgraded_config(stored: dict[str, Any]) -> dict[str, Any]:
+    """The config that the same command gives today."""
+    config = merged(later_keys(stored), stored)
+    if "logger" in stored:
+        config["logger"] = stored["logger"]  # without another logger's keys
+    elif config["data"].get("resize") == "scale":  # the default of 0.2, which had no logger=
+        config["data"]["resize"] = "auto"
+    return config
 
 
 def files_of_0_2(folder: Path, content_of: Callable[[Path], str]) -> Iterator[Entry]:

@@ -13,6 +13,7 @@ from segment.core.configs import dotted
 from segment.core.errors import UserError, require
 from segment.core.files import digest, read_json
 from segment.core.ledger import STATE
+from segment.core.migration import upgraded_config
 from segment.data.record import PairDigest, Record
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ _PATHS_TO = {
     STARTING_WEIGHTS: ("init_from", "teacher", "model.weights"),
 }
 _CHOSEN = ("model.recipe.side", "model.recipe.zoom", "data.size", "data.zoom")
-_PLACES = ("output", "resume")
+_RECORDS = ("output", "resume", "logger")
+"""They say only where a run is recorded."""
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError, UserError)
 _SCORES = ("miou", "pixel_accuracy", "mean_class_accuracy", "fwiou", "mean_boundary_iou")
 
@@ -134,9 +136,9 @@ def _read(folder: Path, root: Path) -> Run:
         about = read_json(folder / "run.json")
         scored = about["status"] == "finished" and metrics_file.exists()
         metrics = read_json(metrics_file) if scored else {}
-        config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else {}
-        choices = about.get("choices", {})
-        settings = {k: v for k, v in dotted(config) if k not in (*_PLACES, *choices)}
+        config = _config(config_file) if config_file.exists() else {}
+        choices = {k: v for k, v in about.get("choices", {}).items() if k not in _RECORDS}
+        settings = {k: v for k, v in dotted(config) if k not in choices}
         if "choice" in about:  # the scale that model=auto chooses differs a little between folds
             typed = about.get("changes", {})
             settings = {k: v for k, v in settings.items() if k in typed or k not in _CHOSEN}
@@ -145,6 +147,11 @@ def _read(folder: Path, root: Path) -> Run:
         return Run(name, folder, {"status": "unreadable", "error": str(error)}, {}, {})
     has_score = metrics.get("miou") is not None
     return Run(name, folder, about, choices | settings, metrics if has_score else {})
+
+
+def _config(file: Path) -> dict[str, Any]:
+    config = upgraded_config(yaml.safe_load(file.read_bytes()))
+    return {key: value for key, value in config.items() if key not in _RECORDS}
 
 
 def _inputs(card_file: Path, settings: dict[str, Any]) -> dict[str, str | None]:
