@@ -27,7 +27,7 @@ from segment.core.geometry import Preprocessing
 from segment.core.images import read_photo
 from segment.core.labels import Labels
 from segment.data.dataset import Item, Sample
-from segment.inference.exporting.quantization import quantize
+from segment.inference.exporting.quantization import Quantizer, quantize
 from segment.inference.exporting.standalone import make_standalone
 from segment.inference.exporting.tracing import to_onnx, write_approximate, write_verified
 from segment.inference.onnx_backend import OnnxBackend
@@ -311,6 +311,26 @@ def test_an_approximate_form_is_kept_only_if_the_score_holds(sign, tmp_path):
     export_network(layer, quick := tmp_path / "quick.onnx")
     result = quantize(source, tmp_path / "int8.onnx", CARD, BrightestChannel(), 1, quick)
     assert (result.after.miou, "approximate" in str(result)) == (1, sign == 1)
+
+
+def test_smoothing_evens_out_a_norms_channels_and_changes_no_logit(tmp_path):
+    class Normed(torch.nn.Sequential):
+        def forward(self, images):
+            return super().forward(images.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    torch.manual_seed(0)
+    network = Normed(torch.nn.LayerNorm(3), torch.nn.Linear(3, 3))
+    network[0].weight.data, network[0].bias.data = torch.tensor([[1, 2, 400.0], [1, -1, 3]])
+    export_network(network, source := tmp_path / "float.onnx")
+    model = Quantizer(source, [np.stack(PHOTOS)], tmp_path).model
+    onnx.save(model, smoothed := tmp_path / "smoothed.onnx")
+    before, after = (OnnxBackend(file).logits(np.stack(PHOTOS)) for file in (source, smoothed))
+    np.testing.assert_allclose(after, before, atol=1e-3)
+    [norm] = (node for node in model.graph.node if node.op_type == "LayerNormalization")
+    [gains] = (
+        onnx.numpy_helper.to_array(t) for t in model.graph.initializer if t.name == norm.input[1]
+    )
+    assert gains.max() / gains.min() < 40
 
 
 def test_merging_tokens_that_are_equal_changes_nothing():

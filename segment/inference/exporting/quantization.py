@@ -1,7 +1,7 @@
 """Running as much of an ONNX graph in int8 as can be without losing accuracy."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from segment.core.errors import UserError, require
 from segment.core.excerpts import evenly
 from segment.core.progress import progress
 from segment.data.dataset import Dataset, Item, Sample
+from segment.inference.exporting.smoothing import smooth
 from segment.inference.exporting.tracing import network_input
 from segment.inference.labelled import examine_each
 from segment.inference.onnx_backend import NETWORK_INPUT, OnnxBackend
@@ -28,7 +29,7 @@ from segment.scoring.scores import confusion, mean_iou
 log = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES, PROBE_IMAGES, VALIDATION_IMAGES = 32, 8, 300
-_GROUPS = 10
+_GROUPS, _PATCH = 10, 8
 # Transposed convolutions stay in float: ONNX Runtime's int8 form of them is slower.
 _LAYERS = ("Conv", "MatMul")
 _LINKS = ("Relu", "Clip", "Add", "MaxPool", "Resize", "Concat")
@@ -103,7 +104,7 @@ def _choices(
 ) -> Iterator[tuple[Quantizer, list[str]]]:
     """The quickest first. In the end, runs of layers go back to float, the most harmful first."""
     for graph in filter(None, (approximate, source)):
-        quantizer = Quantizer(graph, progress(batches, "Calibrating"), scratch.parent)
+        quantizer = Quantizer(graph, batches, scratch.parent)
         yield quantizer, quantizer.layers
     probes = evenly(batches, PROBE_IMAGES)
     exact = list(map(OnnxBackend(source).logits, probes))
@@ -141,18 +142,25 @@ def _measure(
     return Measurement(mean_iou(matrix), len(items) / (perf_counter() - start))
 
 
+def _cuts_patches(node: onnx.NodeProto) -> bool:
+    """A transformer's first layer is a hundredth of its work, and a third of int8's error."""
+    return any(own.name == "strides" and min(own.ints) >= _PATCH for own in node.attribute)
+
+
 class Quantizer:
     """Calibrated once, it writes the graph with any choice of its `layers` in int8."""
 
-    def __init__(self, source: Path, batches: Iterable[np.ndarray], scratch: Path) -> None:
+    def __init__(self, source: Path, batches: Sequence[np.ndarray], scratch: Path) -> None:
         folded = scratch / "folded.onnx"
         quantization.quant_pre_process(source, folded, skip_symbolic_shape=True)
         self.source, self.model = source, onnx.load(folded)
-        self.weights = {tensor.name for tensor in self.model.graph.initializer}
+        smooth(self.model, evenly(batches, PROBE_IMAGES))
+        onnx.save(self.model, folded)
+        weights = {tensor.name for tensor in self.model.graph.initializer}
         self.layers = [
             node.name
             for node in self.model.graph.node
-            if node.op_type in _LAYERS and node.input[1] in self.weights
+            if node.op_type in _LAYERS and node.input[1] in weights and not _cuts_patches(node)
         ]
         require(self.layers, "This network has no layer that int8 can serve. Export without it.")
         calibrator = quantization.create_calibrator(
@@ -162,7 +170,7 @@ class Quantizer:
             # The mean of the images' ranges: one odd image does not coarsen every step.
             extra_options={"moving_average": True},
         )
-        feeds = ({NETWORK_INPUT: batch} for batch in batches)
+        feeds = ({NETWORK_INPUT: batch} for batch in progress(batches, "Calibrating"))
         calibrator.collect_data(SimpleNamespace(get_next=lambda: next(feeds, None)))
         self.ranges = calibrator.compute_data()
 
