@@ -100,16 +100,20 @@ def predict(
 
 
 def _remarks(outcome: Outcome) -> Iterator[str]:
-    if rows := [{"class": name, **sums} for name, sums in outcome.totals.items() if sums["pixels"]]:
-        from tabulate import tabulate
-
-        yield tabulate(rows, "keys", floatfmt=",.12g", disable_numparse=[0])
+    for name, sums in outcome.totals.items():
+        shown = (f"{key} {_short(value)}" for key, value in sums.items() if value)
+        if sums["pixels"]:
+            yield f"{name}: {', '.join(shown)}"
     if outcome.renamed:
         yield f"Named apart from the results of another input: {some(outcome.renamed)}"
     if outcome.removed:
         yield f"Removed {outcome.removed} files that went with earlier masks."
     if outcome.skipped:
         yield f"Skipped {outcome.skipped} already done with this model and these options."
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if number >= 1000 else f"{number:.4g}"
 
 
 if __name__ == "__main__":

@@ -26,8 +26,7 @@ class Interval(NamedTuple):
 
 
 def miou_interval(pools: Tally) -> Interval | None:
-    interval = _interval(_draws([[pools]], 0)) if _scored(pools) > 1 else None
-    return interval and Interval(*np.clip(interval, 0, 1).tolist())
+    return _interval(_draws([[pools]], 0), least=0) if _scored(pools) > 1 else None
 
 
 def difference_interval(variant: Folds, other: Folds) -> Interval | None:
@@ -35,7 +34,7 @@ def difference_interval(variant: Folds, other: Folds) -> Interval | None:
     if sum(_scored(seeds[0]) for seeds in variant) < 2:
         return None
     noise = _seed_noise([*variant, *other]) / len(variant)
-    return _interval(_draws(variant, 0) - _draws(other, 1), noise)
+    return _interval(_draws(variant, 0) - _draws(other, 1), least=-1, noise=noise)
 
 
 def least_share(parts: np.ndarray, wholes: np.ndarray, confidence: float) -> np.ndarray:
@@ -46,12 +45,12 @@ def least_share(parts: np.ndarray, wholes: np.ndarray, confidence: float) -> np.
     return np.quantile(own + widening[:, None] * (drawn - own), 1 - confidence, axis=0)
 
 
-def _interval(draws: np.ndarray, noise: np.ndarray | float = 0) -> Interval:
+def _interval(draws: np.ndarray, least: float, noise: np.ndarray | float = 0) -> Interval:
     """The central 95% of every kind of draw, so a further kind can only widen it."""
     plain, *others, imagined = draws
     known = np.isfinite(plain)  # a draw of all-void images has no score
     kinds = np.array([*others, plain + imagined + _skew_shift(plain[known])]) + noise
-    lows, highs = np.percentile(kinds[:, known], [2.5, 97.5], axis=1)
+    lows, highs = np.percentile(kinds[:, known], [2.5, 97.5], axis=1).clip(least, 1)
     return Interval(float(lows.min()), float(highs.max()))
 
 

@@ -1,7 +1,6 @@
 """Objects, polygons and annotations, from a model that takes a photo's brightest colour."""
 
 import json
-import re
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -92,7 +91,8 @@ def test_objects_are_measured_as_scikit_image_does(predict):
     assert table("areas").area[1] == rows.area[:3].sum()
     assert list(table("areas").objects) == [0, 3, 1, 0, 0, 0]
     assert table("areas").length[1] == pytest.approx(rows.length[:3].sum())
-    assert re.search(rf"cell +{rows.pixels[:3].sum():,} +{rows.area[:3].sum():g} +3 ", text)
+    cells = rows.pixels[:3].sum()
+    assert f"cell: pixels {cells:,}, area {cells / 4:.4g}, objects 3, " in text
     for (shape, properties), row in zip(features(), rows.itertuples(), strict=True):
         assert shape.is_valid and shape.area == row.pixels and shape.bounds[0] == row.left
         assert properties["classification"]["name"] == row._4.lstrip("'")
@@ -257,3 +257,13 @@ def test_a_file_for_each_band_is_one_image_and_each_of_them_counts(predict, monk
     assert Image.open("out/masks/a_0000.png").getpixel((0, 0)) == 7
     Image.new("L", (9, 9)).save("in/lone_0001.png")
     assert "lone_0001.png" in predict(run=refuse)
+
+
+def test_pixels_in_degrees_narrow_towards_the_pole(predict):
+    grid = {"crs": "EPSG:4326", "transform": rasterio.Affine(0.05, 0, 15, 0, -0.05, 70)}
+    with rasterio.open("in/a.tif", "w", "GTiff", 20, 200, 3, dtype="uint8", **grid) as file:
+        file.write(np.moveaxis(photo_of(np.repeat([1, 2], 2000).reshape(200, 20)), 2, 0))
+    predict("objects=true")
+    on_a_sphere = -(6.39e6**2) * np.radians(1) * np.diff(np.sin(np.radians([70, 65, 60])))
+    np.testing.assert_allclose(table("areas").area[1:], on_a_sphere, rtol=0.005)
+    np.testing.assert_allclose(table().area, on_a_sphere, rtol=0.005)

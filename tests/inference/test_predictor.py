@@ -160,9 +160,10 @@ def test_tiling_holds_one_band_of_logits(monkeypatch, size):
     assert prediction.logits.size < 2**15
 
 
-def test_the_threshold_is_a_probability():
+@pytest.mark.parametrize("path", [{}, {"tile": 16}, {"flip": True}], ids=["whole", "tiles", "tta"])
+def test_the_threshold_is_a_probability(path):
     backend, image = Formula(lambda images: images[..., :2] / 50), noise(20, 20)
-    prediction = predictor(backend, names="ab", threshold=0.8)(image)
+    prediction = predictor(backend, names="ab", threshold=0.8, **path)(image)
     assert (prediction.mask == (prediction.probabilities[..., 1] > 0.8)).all()
     assert prediction.mask.sum() < predictor(backend, names="ab")(image).mask.sum()
     with pytest.raises(UserError, match="two classes"):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from segment.core.geometry import bilinear
+from segment.core.geometry import bilinear, resize_mask
 from segment.inference.torch_backend import interpolated_argmax
 from segment.inference.upsampling import upsampled_argmax
 
@@ -57,3 +57,10 @@ def test_full_size_logits_are_never_made():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 600 * 600 * 150 * 4 / 10
+
+
+@pytest.mark.parametrize("size", [(10, 7), (47, 65)])
+def test_a_resized_mask_stays_on_its_photo(size):
+    mask = np.random.default_rng(0).integers(256, size=(30, 21), dtype=np.uint8)
+    expected = F.interpolate(torch.from_numpy(mask)[None, None], size, mode="nearest-exact")
+    assert np.mean(resize_mask(mask, size) == expected[0, 0].numpy()) > 0.95

@@ -113,3 +113,7 @@ def test_seed_noise_is_rarely_called_a_difference_and_a_real_gain_is(seeds, gain
         return not low <= 0 <= high
 
     assert least <= np.mean([is_called_different() for _ in range(200)]) <= most
+
+
+def test_a_difference_stays_within_what_is_possible():
+    assert difference_interval([[tally([0.1, 0.9])]], [[tally([0.9, 0.1])]]) == (-1, 1)
