@@ -43,5 +43,5 @@ class ModelCard:
                 dict(stored["data"]),
                 dict(stored["provenance"]),
             )
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{source} has a damaged model card. Use another copy.") from error

@@ -1,5 +1,6 @@
 """Each numbered folder holds a run as that format stored it. Never write one anew: add another."""
 
+import json
 import shlex
 import shutil
 from pathlib import Path
@@ -9,12 +10,14 @@ import pytest
 import torch
 import yaml
 from commands import refuse, succeed
+from PIL import Image
 from tiny import json_of, log_of, weights_of
 
 import segment
 from segment.cli.overrides import overrides_for
 from segment.compare import compare
-from segment.core.card import FORMAT
+from segment.core.card import CARD_KEY, FORMAT, ModelCard
+from segment.core.errors import UserError
 from segment.core.files import digest
 from segment.evaluate import evaluate
 from segment.export import export
@@ -80,6 +83,7 @@ def test_a_stored_interrupted_run_resumes_and_is_one_variant_with_a_new_seed(sto
     assert log_of(run)[: len(log)].equals(log) and log_of(run).epoch.iloc[-1] == 30
     assert (run / "val.txt").read_text() == split
     assert json_of(run / "metrics.json")["warnings"] == []
+    assert log_of(run).seconds.is_monotonic_increasing and log_of(run).step.is_monotonic_increasing
     assert f"root: {Path('shapes').absolute()}" in (run / "config.yaml").read_text("utf-8")
 
     succeed("train", *same_run_today(), "seed=1", "output=new")
@@ -103,3 +107,29 @@ def test_a_sweep_of_version_0_2_is_continued(tmp_path, monkeypatch):
 def test_a_damaged_config_is_named(text, tmp_path):
     (tmp_path / "config.yaml").write_text(text)
     assert "config.yaml is damaged" in refuse("train", f"resume={tmp_path}")
+
+
+def card_of_format_1():
+    return json_of(Path(__file__).with_name("1") / "run" / "card.json")
+
+
+def test_a_deep_photo_is_scaled_by_the_one_white_of_format_1(tmp_path):
+    checkpoint = torch.load(Path(__file__).with_name("1") / "run" / "checkpoints" / "best.ckpt")
+    card = card_of_format_1()
+    card["preprocessing"]["white"] = 4095
+    torch.save(checkpoint | {CARD_KEY: json.dumps(card)}, tmp_path / "deep.ckpt")
+    Image.fromarray(np.tile(np.uint16([0, 819, 4095]), (8, 1))).save(tmp_path / "deep.png")
+    prediction = segment.load(tmp_path / "deep.ckpt")(tmp_path / "deep.png")
+    assert prediction.image[0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize("damage", [{"labels": {}}, {"format": "1"}, {"preprocessing": None}])
+def test_a_damaged_card_is_named(damage):
+    with pytest.raises(UserError, match=r"a\.ckpt has a damaged model card"):
+        ModelCard.from_json(json.dumps(card_of_format_1() | damage), "a.ckpt")
+
+
+def test_a_damaged_record_is_named(tmp_path, monkeypatch):
+    working_copy(1, tmp_path, monkeypatch)
+    Path("run/run.json").write_text('{"status": ')
+    assert "run.json is damaged" in refuse("train", "resume=run")

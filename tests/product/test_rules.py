@@ -1,9 +1,12 @@
 """The rules that hold for every command: no file is lost or overlooked, and a refusal is clean."""
 
 import json
+import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from tiny import json_of
 
 from segment.core.errors import UserError
 from segment.core.files import write_text
+from segment.core.ledger import Ledger, Version, fingerprint
 from segment.core.outputs import claim
 
 # The keys, a file that the command writes, and a key that is a mistake.
@@ -81,6 +85,36 @@ def test_a_command_replaces_its_own_files_until_they_are_edited(name, words, tmp
     assert snapshot(folder) == before
 
 
+def write_list(folder, command, text):
+    with claim(folder, command, ["val.txt"]):
+        write_text(folder / "val.txt", text)
+
+
+def test_an_edit_that_keeps_the_size_and_time_is_noticed(tmp_path):
+    write_list(tmp_path, "split", "a")
+    before = (file := tmp_path / "val.txt").stat()
+    file.write_text("b")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(UserError, match="was changed"):
+        write_list(tmp_path, "split", "c")
+    assert file.read_text() == "b"
+
+
+def test_a_result_of_another_command_is_not_replaced(quick, shapes, tmp_path):
+    succeed("split", f"data.root={shapes}", f"output={tmp_path}")
+    before = snapshot(tmp_path)
+    assert "is a result of segment.split" in refuse("train", *quick, f"output={tmp_path}")
+    assert snapshot(tmp_path) == before
+
+
+def test_two_writers_of_one_ledger_know_each_others_files(tmp_path):
+    write_list(tmp_path, "train", "a")
+    first, second = Ledger(tmp_path, "train"), Ledger(tmp_path, "train")
+    first.record("one", Version("train"))
+    second.record("two", Version("train"))
+    assert second.writer("one") == second.writer("two") == "train"
+
+
 def test_a_pair_added_to_augments_output_is_kept(shapes, tmp_path):
     keys = "augment", f"data.root={shapes}", "copies=1", f"output={tmp_path}"
     succeed(*keys)
@@ -106,6 +140,22 @@ def test_a_folder_of_version_0_2_is_renewed_and_loses_nothing(shapes, tmp_path):
     (tmp_path / "val.txt").write_text("edited")
     assert "Kept val.txt" in succeed(*keys)
     assert [file.read_text() for file in tmp_path.glob(".segment/kept-*/*")] == ["edited"]
+
+
+def test_a_mask_of_version_0_2_that_was_corrected_is_the_users(tmp_path):
+    (state := tmp_path / ".segment").mkdir()
+    (state / "owners.json").write_text('{"masks": "predict"}')
+    (tmp_path / "masks").mkdir()
+    with closing(sqlite3.connect(state / "predictions.db")) as database, database:
+        database.execute("CREATE TABLE files (name, content, source)")
+        for name in ("masks/a.png", "masks/b.png"):
+            (tmp_path / name).write_text("predicted")
+            row = name.encode(), fingerprint(tmp_path / name), "photo"
+            database.execute("INSERT INTO files VALUES (?,?,?)", row)
+    (tmp_path / "masks/b.png").write_text("corrected")
+    assert Ledger(tmp_path, "predict").require_ours("masks/a.png")
+    with pytest.raises(UserError, match="Move it away"):
+        Ledger(tmp_path, "predict").require_ours("masks/b.png")
 
 
 KILLED = """

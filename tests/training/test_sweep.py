@@ -49,6 +49,16 @@ def test_a_trial_is_known_by_its_settings_and_the_content_of_its_starting_weight
     assert trials("data.resize=auto,scale") == 2
 
 
+def test_a_finished_trial_whose_data_has_changed_fails_and_is_kept(quick, shapes, tmp_path):
+    data, out = shutil.copytree(shapes, tmp_path / "data"), tmp_path / "sweep"
+    sweep = "train", "-m", *quick, f"data.root={data}", "epochs=1", f"output={out}"
+    succeed(*sweep)
+    shutil.copy(data / "masks" / "0001.png", data / "masks" / "0000.png")
+    status, text = run(*sweep)
+    assert status == 1 and "These trials failed" in text
+    assert list(segment.runs(out).status) == ["finished"]
+
+
 def test_a_trial_killed_from_outside_does_not_end_the_sweep(quick, tmp_path):
     killer = (
         "+trainer.callbacks.fault._target_=faults.Signal",
