@@ -1,7 +1,6 @@
 """Writing augmented copies of a training split, as a data set of its own."""
 
 import zlib
-from collections.abc import Callable, Sequence
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -18,16 +17,15 @@ from segment.core.labels import VOID, Labels
 from segment.core.outputs import clear
 from segment.core.progress import progress
 from segment.core.tables import write_csv
-from segment.data.dataset import Dataset, Entry, Sample
+from segment.data.dataset import Dataset, Entry
 from segment.data.likeness.copies import COPY_MARK
+from segment.data.loading.transforms import Augmentation
 
 WRITES = ("images", "masks", "classes.csv", "train.txt", "val.txt")
 
-type Augment = Callable[[Sample, Sequence[int]], Sample]
-
 
 def write_augmented(
-    dataset: Dataset, augment: Augment, copies: int, seed: int, folder: Path
+    dataset: Dataset, augment: Augmentation, copies: int, seed: int, folder: Path
 ) -> None:
     """`copies` of each training pair, and the validation pairs as they are."""
     places = {Path(entry.pair.photo).parent for entry in dataset.entries.values()}

@@ -36,6 +36,10 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in stripped if line and not line.startswith("# ")]
 
 
+def delimiter_of(header: str) -> str:
+    return max(",;\t|", key=header.count)
+
+
 def read_annotations(path: Path) -> Any:
     try:
         return json.loads(read_bytes(path))

@@ -16,8 +16,8 @@ from segment.core.excerpts import evenly
 from segment.core.files import write_json
 from segment.core.geometry import with_longer_side
 from segment.core.labels import VOID, Labels
-from segment.data.augmenting import Augment
 from segment.data.dataset import Dataset, Entry, Sample, histogram_of
+from segment.data.loading.transforms import Augmentation
 from segment.data.opening import Audit
 from segment.reports.pages import percent, picture_uri, write_page
 
@@ -30,7 +30,7 @@ _MOST_TURNED = 48
 _MOST_CASES = 200
 
 
-def write_check(audit: Audit, augment: Augment, folder: Path) -> dict[str, Any]:
+def write_check(audit: Audit, augment: Augmentation, folder: Path) -> dict[str, Any]:
     """Write both files, and give the content of check.json."""
     dataset, findings = audit.dataset, audit.findings
     content = {
@@ -95,7 +95,7 @@ def class_table(content: dict[str, Any]) -> str:
     return tabulate(rows, header, colalign=sides, disable_numparse=True)
 
 
-def _pictures(dataset: Dataset, augment: Augment) -> dict[str, Any]:
+def _pictures(dataset: Dataset, augment: Augmentation) -> dict[str, Any]:
     used, labels = dataset.in_use(), dataset.labels
 
     each = min(6, max(1, _CLASS_PICTURES // max(1, len(labels))))

@@ -199,3 +199,10 @@ def test_postscript_is_not_run_under_any_name(tmp_path):
     Image.fromarray(photo(0)).save(tmp_path / "a.jpg", "EPS")
     with pytest.raises(UserError, match="PostScript"):
         read_photo(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_a_size_is_read_as_stored_or_as_shown(tmp_path, suffix):
+    file = save(tmp_path / f"a{suffix}", photo(0), exif=exif(6))
+    assert images.size_of(file) == SIZE
+    assert images.size_of(file, exif=True) == read_photo(file).shape[:2] == SIZE[::-1]

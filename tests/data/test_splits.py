@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from commands import refuse, succeed
-from data.miniature import check, names_in, opened, save, truth, write_set
+from data.miniature import card_of, check, names_in, opened, save, truth, write_set
 
 from segment.core.errors import UserError
 
@@ -107,3 +107,10 @@ def test_rare_classes_land_on_both_sides(root):
         dataset = opened(root, split_seed=seed)
         assert dataset.pixels("train").all()
         assert dataset.pixels("val")[:4].all()
+
+
+def test_an_earlier_models_validation_photos_stay_under_the_default_ratio(root):
+    write_set(root, names=MANY[:20])
+    teacher = opened(root, val_ratio=0.25)
+    assert len(names_in(teacher, "val")) == 5
+    assert sides(opened(root, earlier=card_of(teacher))) == sides(teacher)

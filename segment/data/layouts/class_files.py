@@ -11,7 +11,7 @@ from segment.core.labels import Colour
 from segment.core.tables import cell_text
 from segment.data.settings import Names, parse_colour
 from segment.data.spelling import canonical
-from segment.data.text_files import head_of, read_lines, read_yaml, well_formed
+from segment.data.text_files import delimiter_of, head_of, read_lines, read_yaml, well_formed
 
 type Classes = tuple[Names, dict[int, Colour]]
 type Lines = list[tuple[int, str]]
@@ -124,7 +124,7 @@ def _table(path: Path, lines: Lines) -> Classes:
     """A header, then an id or a colour and a name in each row."""
     rows = iter(lines)
     for _, line in rows:
-        delimiter = max(",;\t|", key=line.count)
+        delimiter = delimiter_of(line)
         header = [cell.lower().replace("_", " ") for cell in _cells(line, delimiter)]
         name = next((column for column in _NAME_COLUMNS if column in header), None)
         key = next((column for column in _ID_COLUMNS if column in header), None)

@@ -33,8 +33,9 @@ def split_items(
     groups = _groups(items, relations, room, settings.split_seed, trained)
     barred = {place for place, group in enumerate(groups) if _holds(group, trained)}
     kept = {place: _VAL for place, group in enumerate(groups) if _holds(group, validated)}
-    if len(kept) == len(groups) or sum(len(groups[place]) for place in kept) > 2 * wanted:
-        kept = {}  # they were split in another way, or are not what is asked for now
+    held = sum(len(groups[place]) for place in kept)
+    if held == len(items) or held > max(len(items) / 2, 2 * wanted):
+        kept = {}  # this set is mostly the earlier validation photos, and is meant to be learnt
     sides = _deal(groups, room, {} if settings.folds else kept | dict.fromkeys(barred, _TRAIN))
     chosen = settings.fold if settings.folds else _VAL
     val = {

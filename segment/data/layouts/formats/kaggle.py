@@ -19,7 +19,7 @@ from segment.data.layouts.painting import Patch, Shape
 from segment.data.layouts.photos import PhotoFinder
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, split_in
-from segment.data.text_files import head_of, read_text, well_formed
+from segment.data.text_files import delimiter_of, head_of, read_text, well_formed
 
 PRIORITY = 71
 _FORMAT = Format("run lengths", layered=False, states_negatives=True)
@@ -67,7 +67,7 @@ def _plain(column: str) -> str:
 def _header(file: File) -> tuple[int, str] | None:
     """Its line, and the delimiter."""
     for number, line in enumerate(head_of(Path(file.path)).splitlines()[:10]):
-        delimiter = max(",;\t|", key=line.count)
+        delimiter = delimiter_of(line)
         columns = set(map(_plain, line.split(delimiter)))
         if columns & {*_RUNS} and columns & {*_PHOTO}:
             return number, delimiter
