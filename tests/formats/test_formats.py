@@ -116,11 +116,11 @@ def card_of_format_1():
 def test_a_deep_photo_is_scaled_by_the_one_white_of_format_1(tmp_path):
     checkpoint = torch.load(Path(__file__).with_name("1") / "run" / "checkpoints" / "best.ckpt")
     card = card_of_format_1()
-    card["preprocessing"]["white"] = 4095
+    card["preprocessing"]["white"] = 2040
     torch.save(checkpoint | {CARD_KEY: json.dumps(card)}, tmp_path / "deep.ckpt")
-    Image.fromarray(np.tile(np.uint16([0, 819, 4095]), (8, 1))).save(tmp_path / "deep.png")
+    Image.fromarray(np.tile(np.uint16([0, 408, 816]), (8, 1))).save(tmp_path / "deep.png")
     prediction = segment.load(tmp_path / "deep.ckpt")(tmp_path / "deep.png")
-    assert prediction.image[0, :, 0].tolist() == [0, 51, 255]
+    assert prediction.image[0, :, 0].tolist() == [0, 51, 102]
 
 
 @pytest.mark.parametrize("damage", [{"labels": {}}, {"format": "1"}, {"preprocessing": None}])

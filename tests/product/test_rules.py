@@ -103,7 +103,8 @@ def test_an_edit_that_keeps_the_size_and_time_is_noticed(tmp_path):
 def test_a_result_of_another_command_is_not_replaced(quick, shapes, tmp_path):
     succeed("split", f"data.root={shapes}", f"output={tmp_path}")
     before = snapshot(tmp_path)
-    assert "is a result of segment.split" in refuse("train", *quick, f"output={tmp_path}")
+    text = refuse("train", *quick, "epochs=1", f"output={tmp_path}")
+    assert "is a result of segment.split" in text
     assert snapshot(tmp_path) == before
 
 
