@@ -54,8 +54,7 @@ class ImageFile:
     def slices(self) -> int:
         """0 for one image, whose pages, if it has several, are its bands."""
         pages, _, _, count = self._header.shape if self._header else (1, 0, 0, 0)
-        are_bands = pages * count * len(self.parts) == self.bands.count
-        return 0 if pages == 1 or are_bands else pages
+        return 0 if pages == 1 or pages * count * len(self.parts) == self.bands.count else pages
 
     @cached_property
     def grid(self) -> Grid | None:
@@ -72,8 +71,9 @@ class ImageFile:
         return RASTER if self.slices or self.grid else PICTURE
 
     def read(self, page: int | None = None) -> Raster:
-        several = len(self.parts) > 1
-        return upright(read_bands(self.parts, page) if several else read_raster(self.path, page))
+        """Upright, unless it lies on a grid."""
+        raster = read_bands(self.parts, page) if self.parts[1:] else read_raster(self.path, page)
+        return raster if self.grid else upright(raster)
 
     @cached_property
     def _header(self) -> Volume | None:

@@ -267,3 +267,10 @@ def test_pixels_in_degrees_narrow_towards_the_pole(predict):
     on_a_sphere = -(6.39e6**2) * np.radians(1) * np.diff(np.sin(np.radians([70, 65, 60])))
     np.testing.assert_allclose(table("areas").area[1:], on_a_sphere, rtol=0.005)
     np.testing.assert_allclose(table().area, on_a_sphere, rtol=0.005)
+
+
+def test_a_scene_is_never_turned_off_its_grid(predict):
+    tags = [(33550, "d", 3, (1, 1, 0)), (33922, "d", 6, (0, 0, 0, 9, 9, 0)), (274, "H", 1, 3)]
+    tifffile.imwrite("in/a.tif", photo_of(scene()), extratags=tags)
+    predict()
+    assert np.array_equal(tifffile.imread("out/masks/a.tif") > 0, scene() > 0)
