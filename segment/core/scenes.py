@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ type Window = tuple[int, int, int, int]
 """Top, left, height and width."""
 
 _CACHE_BYTES = 2**27
+muting = Lock()
+"""Held while we or rasterio mute a warning, since all threads share the filters."""
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def open_scene(path: Path | str) -> Generator[Any]:
 
     try:
         with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-            with warnings.catch_warnings(action="ignore"):  # a slide or a mosaic has no CRS
+            with muting, warnings.catch_warnings(action="ignore"):  # a slide or a mosaic has no CRS
                 scene = rasterio.open(Path(path).absolute())
             with scene:
                 yield scene

@@ -12,7 +12,7 @@ import numpy as np
 from segment.core.errors import UserError, choices, require
 from segment.core.images import is_image, pages_of
 from segment.core.installation import require_extra
-from segment.core.scenes import Window, bounds_of, open_scene
+from segment.core.scenes import Window, bounds_of, muting, open_scene
 from segment.data.findings import Findings
 from segment.data.layouts import UNLABELLED, Listing, Pair, is_background
 from segment.data.settings import Settings
@@ -187,4 +187,5 @@ def _burn(_: Path, shapes: list[tuple[Any, int]], window: Window, blank: int) ->
     canvas = np.full((height, width), blank, np.int32)
     # A shift of nothing would make GDAL warn that the canvas is not georeferenced.
     shift = Affine.translation(left + 1e-9, top)
-    return rasterize(shapes, out=canvas, transform=shift) if shapes else canvas
+    with muting:
+        return rasterize(shapes, out=canvas, transform=shift) if shapes else canvas
