@@ -118,8 +118,7 @@ def test_fast_model(shapes, trained_run):
     shutil.copytree("more/images", "more_photos")
 
     follow(commands_of("fast-model"))
-    validated = set(Path("student/val.txt").read_text().split())
-    assert validated and validated <= set(Path("my_run/val.txt").read_text().split())
+    assert Path("student/val.txt").read_text() == Path("my_run/val.txt").read_text()
     assert len(list(Path("results/masks").glob("*.png"))) == 4
 
 
