@@ -18,7 +18,7 @@ def train(
         "the data's folder, or the data.* keys", option="shapes")] = None,
     *,
     model: Annotated[Option | None, Key("the network", option="auto")] = None,
-    optimizer: Annotated[Option | None, Key("the optimizer", option="adamw")] = None,
+    optimizer: Annotated[Option | None, Key("the optimizer", option="muon")] = None,
     scheduler: Annotated[Option | None, Key("the rate's schedule", option="poly")] = None,
     loss: Annotated[Option | None, Key("the loss", option="ce_dice")] = None,
     augment: Annotated[Option | None, Key("the augmentation", option="default")] = None,

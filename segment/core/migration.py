@@ -19,18 +19,32 @@ _WITHIN = {
     "split": ("train.txt", "val.txt"),
     "train": ("best.ckpt", "last.ckpt", "metrics.csv"),
 }
+_LATER_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "segment.models.fpn.TimmFPN": {"levels": 4, "fine": 0},
+    "segment.models.dinov2.Dinov2": {
+        "width": 128,
+        "detail": 32,
+        "dropout": 0.1,
+        "early_gain": 1.0,
+        "class_token": False,
+    },
+}
+
+
+def upgraded_network(stored: dict[str, Any]) -> dict[str, Any]:
+    """The same network, with the arguments that came after 0.2 spelled out."""
+    return _LATER_ARGUMENTS.get(stored["_target_"], {}) | stored
 
 
 def later_keys(config: dict[str, Any]) -> dict[str, Any]:
     """The keys that came after 0.2, at the values under which a run trains as it did then."""
-    network = config.get("model", {}).get("_target_")
     return {
         "monitor_mode": "auto",
         "callbacks": None,
         "teacher": None,
         "logger": preset("logger", "tensorboard"),
         "augment": {"transforms": []},
-        "model": {"fine": 0} if network == "segment.models.fpn.TimmFPN" else {},
+        "model": _LATER_ARGUMENTS.get(config.get("model", {}).get("_target_"), {}),
         "data": {
             "sparse": False,
             "field": None,

@@ -16,9 +16,14 @@ from segment.models.timm_encoders import create_encoder, own_weights
 
 
 class Dinov2(nn.Module):
-    """The head reads the blocks in `taps`, counted from the end. The last `unfrozen` learn."""
+    """The head reads the blocks in `taps`, counted from the end. The last `unfrozen` learn.
 
-    head_arguments = ("width", "detail", "dropout")  # runs that differ in these share features
+    All taps but the last are weighed by `early_gain`: at full strength, a head that has few images
+    learns their textures by heart. With `class_token` it is also told what the whole image shows.
+    """
+
+    # Runs that differ in these share features.
+    head_arguments = ("width", "detail", "dropout", "early_gain", "class_token")
     training_arguments = ("unfrozen", "dropout")
 
     def __init__(
@@ -30,6 +35,8 @@ class Dinov2(nn.Module):
         width: int = 128,
         detail: int = 32,
         dropout: float = 0.1,
+        early_gain: float = 1.0,
+        class_token: bool = False,
     ) -> None:
         super().__init__()
         self.backbone = vit = create_encoder(encoder, num_classes=0)
@@ -46,6 +53,9 @@ class Dinov2(nn.Module):
         vit.norm = nn.Identity()  # the head normalises each tap itself
         vit.requires_grad_(False).blocks[self.frozen :].requires_grad_(True)
         self.head = Head(vit.embed_dim * len(self.taps), num_classes, width, detail, dropout)
+        self.summary = Summary(vit.embed_dim, width) if class_token else None
+        gains = torch.tensor([early_gain] * (len(self.taps) - 1) + [1.0])
+        self.register_buffer("gains", gains[:, None], persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images), images)
@@ -69,12 +79,14 @@ class Dinov2(nn.Module):
     def decode(self, features: Tensor, images: Tensor) -> Tensor:
         if self.frozen <= self.taps[-1]:
             features = self._run_unfrozen(features)
-        return self.head(self.patches(features, images.shape[2:]).permute(0, 3, 1, 2), images)
+        grid = self.patches(features * self.get_buffer("gains").to(features), images.shape[2:])
+        summary = self.summary(features[:, 0, -1]) if self.summary else 0
+        return self.head(grid.permute(0, 3, 1, 2), summary, images)
 
     def patches(self, features: Tensor, size: Sequence[int]) -> Tensor:
         """The features of images of `size`, as N x rows x columns x channels."""
-        grid = size[0] // self.multiple, size[1] // self.multiple
-        return features[:, self.backbone.num_prefix_tokens :].reshape(features.shape[0], *grid, -1)
+        tokens = features[:, self.backbone.num_prefix_tokens :]
+        return tokens.reshape(features.shape[0], *self._grid(size), -1)
 
     def approximate(self) -> None:
         """Past the first quarter, each run of blocks up to a tap merges ever more tokens."""
@@ -97,15 +109,15 @@ class Dinov2(nn.Module):
             outputs[index] = _standardise(tokens)
         return torch.stack([outputs[tap] for tap in self.taps], dim=2)
 
-    def _grid(self, images: Tensor) -> tuple[int, int]:
-        return images.shape[2] // self.multiple, images.shape[3] // self.multiple
+    def _grid(self, size: Sequence[int]) -> tuple[int, int]:
+        return size[0] // self.multiple, size[1] // self.multiple
 
     def _embed(self, images: Tensor) -> Tensor:
         # timm's own resampling of the positions is antialiased, which ONNX cannot export.
         vit = self.backbone
         cells = vit.patch_embed.num_patches
         positions = vit.pos_embed[0, -cells:].reshape(*vit.patch_embed.grid_size, -1)
-        positions = _resampled(positions, self._grid(images))
+        positions = _resampled(positions, self._grid(images.shape[2:]))
         patches = vit.patch_embed.proj(images).flatten(2).transpose(1, 2) + positions.flatten(0, 1)
         prefix = torch.cat([t for t in (vit.cls_token, vit.reg_token) if t is not None], dim=1)
         if not vit.no_embed_class:
@@ -126,13 +138,21 @@ class Head(nn.Module):
         self.detail = nn.Sequential(conv_norm_relu(12, detail), conv_norm_relu(detail, detail))
         self.fine = nn.Sequential(conv_norm_relu(detail, detail), nn.Conv2d(detail, classes, 1))
 
-    def forward(self, grid: Tensor, images: Tensor) -> Tensor:
+    def forward(self, grid: Tensor, summary: Tensor | int, images: Tensor) -> Tensor:
         height, width = 4 * grid.shape[2], 4 * grid.shape[3]
-        tokens = self.project(self.dropout(grid))
+        tokens = self.project(self.dropout(grid)) + summary
         tokens = self.dropout(tokens + self.context(tokens))
         pixels = F.pixel_unshuffle(resize(images, (2 * height, 2 * width)), 2)
         guided = self.detail(pixels) + resize(self.guide(tokens), (height, width))
         return resize(self.coarse(tokens), (height, width)) + self.fine(guided)
+
+
+class Summary(nn.Linear):
+    """From the class token to what the head adds to each patch."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        # There is only one of it for each image, so it is damped lest it be learnt by heart.
+        return 0.3 * super().forward(F.dropout(input, 0.3, self.training))[..., None, None]
 
 
 def _resampled(table: Tensor, size: tuple[int, int]) -> Tensor:

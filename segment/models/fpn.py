@@ -5,7 +5,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from segment.core.errors import UserError
+from segment.core.errors import UserError, require
 from segment.models.layers import conv_norm_relu, resize
 from segment.models.timm_encoders import create_encoder, own_weights
 
@@ -15,9 +15,17 @@ FREE_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
 
 
 class TimmFPN(nn.Module):
-    def __init__(self, num_classes: int, encoder: str, width: int = 64, fine: int = 0) -> None:
+    """`levels` below four leave out the encoder's last stages, which thin objects do not need."""
+
+    def __init__(
+        self, num_classes: int, encoder: str, width: int = 64, fine: int = 0, levels: int = LEVELS
+    ) -> None:
         super().__init__()
+        require(levels in range(2, LEVELS + 1), f"model.levels must lie in 2..{LEVELS}.")
         self.backbone = _feature_pyramid(encoder)
+        if levels < LEVELS:
+            kept = range(len(self.backbone.feature_info.channels()))[-LEVELS:][:levels]
+            self.backbone = _feature_pyramid(encoder, feature_cls="getter", out_indices=[*kept])
         self.mean, self.std = (self.backbone.pretrained_cfg[key] for key in ("mean", "std"))
         channels = self.backbone.feature_info.channels()[-LEVELS:]
         stride = self.backbone.feature_info.reduction()[-1]
@@ -60,13 +68,13 @@ class FineDetail(nn.Module):
         return resize(logits, images.shape[2:]) + F.pixel_shuffle(self.classifier(cells), 2)
 
 
-def _feature_pyramid(name: str) -> Any:
-    encoder = create_encoder(name, features_only=True)
+def _feature_pyramid(name: str, **chosen: Any) -> Any:
+    encoder = create_encoder(name, features_only=True, **chosen)
     if not encoder.pretrained_cfg.get("fixed_input_size"):
         return encoder
     for options in FREE_SIZE_OPTIONS:
         try:
-            return create_encoder(name, features_only=True, **options)
+            return create_encoder(name, features_only=True, **chosen, **options)
         except UserError:
             continue
     raise UserError(f"model.encoder={name} takes images of one size only. Choose another.")

@@ -56,7 +56,8 @@ def load_pretrained(model: Segmenter, weights: str) -> None:
     for key, buffer in ("mean", model.mean), ("std", model.std):
         if key in config:
             buffer.copy_(255 * torch.tensor(config[key]))
-    log.info("Loaded %s. Starting fresh: %s.", weights, some(_unfilled(network, filled)) or "none")
+    fresh = _unfilled(network, filled) if target is network else []  # a backbone's head always is
+    log.info("Loaded %s.%s", weights, f" Starting fresh: {some(fresh)}." * bool(fresh))
 
 
 def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels) -> None:
@@ -67,7 +68,8 @@ def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels
     classifiers = _classifiers(model, len(labels)) if labels.names != earlier.names else []
     for key, value in state.items():
         if key.rpartition(".")[0] in classifiers:
-            own[key][new_rows] = value[old_rows]
+            by_class = value.unflatten(0, (len(earlier), -1))
+            own[key].unflatten(0, (len(labels), -1))[new_rows] = by_class[old_rows]
         elif key in own and own[key].shape == value.shape:  # else it too depends on the classes
             own[key].copy_(value)
     fresh = [name for name in labels.names if name not in earlier.names]
@@ -75,13 +77,13 @@ def load_earlier(model: nn.Module, labels: Labels, state: State, earlier: Labels
 
 
 def _classifiers(model: nn.Module, classes: int) -> list[str]:
-    """The layers with one output a class: no norm follows them, as it does hidden layers."""
+    """The layers with one output a class, or several under that name. No norm follows them."""
     leaves = [(name, m) for name, m in model.named_modules() if list(m.parameters(recurse=False))]
     followers = [module for _, module in leaves[1:]] + [None]
     return [
         name
         for (name, module), follower in zip(leaves, followers, strict=True)
-        if getattr(module, "out_channels", None) == classes
+        if (getattr(module, "out_channels", 0) == classes or name.endswith(".fine.classifier"))
         and not isinstance(follower, nn.BatchNorm2d | nn.GroupNorm)
         and ".backbone." not in name
     ]

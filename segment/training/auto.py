@@ -12,7 +12,7 @@ from segment.core.card import ModelCard
 from segment.core.errors import require
 from segment.core.labels import VOID
 from segment.core.presets import merged, model_preset, preset
-from segment.data.dataset import Dataset
+from segment.data.dataset import UNLABELLED_SPLIT, Dataset
 from segment.data.settings import augment_config
 from segment.models.devices import pick_dtype
 
@@ -22,14 +22,16 @@ MOST_FINE_CLASSES = 6
 """Among more, telling the classes apart matters more than their edges."""
 ENOUGH_PIXELS, LARGEST_WHOLE, SMALL_BLOCK = 10, 1500, 128
 FINE = {
-    "fine": 24,
+    "width": 32,
+    "levels": 3,
+    "fine": 16,
     "recipe": {"lr": 0.004, "class_weights": None, "loss_stride": 1, "batch_size": 4},
 }
 MEASUREMENTS = {"colour": 0.0}
 """The levels of many bands tell the class, so they are not varied."""
 MAP = {"scale": [1.0, 1.0], "aspect": 1.0, "vertical_flip": 0.5}
 """A scene has one scale, and no up or down."""
-SIDES = range(448, 139, -14)
+SIDES, ENOUGH_VIEWS = range(448, 139, -14), 200
 
 type Choice = dict[str, Any]
 """`model`, changes to `data` and `augment`, and the `reason`."""
@@ -51,7 +53,7 @@ def choose(dataset: Dataset, config: Mapping[str, Any], device: torch.device) ->
         )
     if dataset.is_scene and side < SMALL_BLOCK:
         return _fine(dataset, config["data"], side, 1, "the scene is small")
-    if not dataset.sparse and len(dataset.labels) <= MOST_FINE_CLASSES:
+    if len(dataset.labels) <= MOST_FINE_CLASSES:
         thickness = _thickness(dataset)
         if thickness < THIN * side:
             why = f"the objects are only about {thickness:.0f} pixels thick"
@@ -125,11 +127,14 @@ def _semantic(dataset: Dataset, minutes: float, device: torch.device, precision:
         tokens = (side / 14) ** 2
         return (10 + 0.6 * tokens + 2.2e-4 * tokens**2) / 1000 / pace
 
-    views = 1.2 * max(train, 300) + val
-    side = next((s for s in SIDES if views * seconds(s) <= 0.6 * 60 * minutes), SIDES[-1])
+    # One large view of each image teaches more than several small ones.
+    unlabelled, budget = len(dataset.sides.get(UNLABELLED_SPLIT, ())), 60 * minutes
+    views = max(train, min(4 * train, ENOUGH_VIEWS)) + min(unlabelled, ENOUGH_VIEWS)
+    each = min(0.5 * budget / views, 0.7 * budget / (views + val))
+    side = next((side for side in SIDES if seconds(side) <= each), SIDES[-1])
     zooms = np.arange(728 / side, 1, -0.05)
-    zoom = next((z for z in zooms if val * seconds(z * side) <= 0.25 * 60 * minutes), 1)
-    recipe = {"side": side, "zoom": [1.0, round(float(zoom), 2)], "batch_size": 4}
+    zoom = next((zoom for zoom in zooms if val * seconds(zoom * side) <= 0.25 * budget), 1)
+    recipe = {"side": side, "zoom": [1.0, round(float(zoom), 2)]}
     model = merged(model_preset("dinov2"), {"recipe": recipe})
     if device.type == "cuda":
         model["encoder"], model["recipe"]["batch_size"] = "vit_base_patch14_dinov2.lvd142m", 16
@@ -146,6 +151,8 @@ def _thickness(dataset: Dataset) -> float:
     """In pixels: twice the area over the outline, of the median class but the commonest."""
     areas, outlines = np.zeros((2, VOID + 1))
     for item, mask in dataset.measured_masks.items():
+        if dataset.sparse and np.mean(mask == VOID) > 0.5:  # clicks say nothing of shapes
+            continue
         scale = item.size[0] / mask.shape[0]
         areas += scale**2 * np.bincount(mask.ravel(), minlength=VOID + 1)
         for one, other in (mask[1:], mask[:-1]), (mask[:, 1:], mask[:, :-1]):

@@ -24,7 +24,7 @@ from segment.data.loading.datamodule import SegmentationDataModule
 from segment.data.loading.datasets import TrainingWindows, WholeImages
 from segment.models.segmenter import HasFrozenEncoder
 from segment.training.module import SegmentationModule
-from segment.training.time_budget import TimeBudget
+from segment.training.time_budget import TimeBudget, budget_of
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class FeatureCache(Callback):
             isinstance(data, SegmentationDataModule), "FeatureCache needs a SegmentationDataModule."
         )
         data.preload()
-        budget = next((c for c in trainer.callbacks if isinstance(c, TimeBudget)), TimeBudget(None))
+        budget = budget_of(trainer)
         found = self._fill(module, data, budget) if trainer.is_global_zero else None
         training, validation, seconds = trainer.strategy.broadcast(found)
         data.train_set.features, data.val_set.features = training, validation
@@ -151,6 +151,10 @@ class _CachingEncoder:
         for tensor in (model.mean, model.std, *model.parameters()):
             if not tensor.requires_grad:
                 frozen.update(tensor.detach().cpu().contiguous().numpy().data)
+        # What it makes of one image stands in for its code and its buffers, which may be edited.
+        side = model.multiple * -(-32 // model.multiple)
+        probe = np.random.default_rng(0).integers(256, size=(side, side, model.channels))
+        frozen.update(self._encode(probe.astype(np.uint8)).float().numpy().tobytes())
         if module.pickled_network is not None:  # which stands in for its arguments
             frozen.update(module.pickled_network.numpy().tobytes() or os.urandom(16))
         assert module.card

@@ -73,7 +73,7 @@ class SegmentationModule(LightningModule):
         *,
         lr: float | None = None,
         backbone_lr_scale: float | None = None,
-        optimizer: Option = "adamw",
+        optimizer: Option = "muon",
         scheduler: Option = "poly",
         loss: Option | nn.Module = "ce_dice",
         loss_stride: float | None = None,
@@ -263,8 +263,9 @@ class SegmentationModule(LightningModule):
         backbone = set(getattr(self.model.network, "backbone", nn.Identity()).parameters())
         learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
         groups = [
-            {"params": [p for p in learning if p not in backbone], "lr": lr},
+            {"name": "head", "params": [p for p in learning if p not in backbone], "lr": lr},
             {
+                "name": "backbone",
                 "params": [p for p in learning if p in backbone],
                 "lr": lr * self._setting("backbone_lr_scale"),
             },
@@ -405,6 +406,9 @@ class SegmentationModule(LightningModule):
 def score_names(labels: Labels, stage: str = "val") -> list[str]:
     # Loggers take only some characters in a name.
     classes = [re.sub(r"[^\w.-]+", "_", name) for name in labels.names]
+    classes = [
+        name if classes.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(classes)
+    ]
     return [f"{stage}_{name}" for name in ("loss", *SCORES, *(f"iou_{c}" for c in classes))]
 
 

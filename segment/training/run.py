@@ -15,6 +15,7 @@ from segment.core.card import ModelCard
 from segment.core.errors import UserError, require, require_choice
 from segment.core.files import read_json, remove_partial_files, write_text
 from segment.core.installation import versions
+from segment.core.migration import upgraded_network
 from segment.core.model_files import has_checkpoint, last_checkpoint
 from segment.core.outputs import claim
 from segment.data.dataset import Dataset
@@ -157,6 +158,7 @@ def _prepare(
         cards = [earlier[1]] if earlier else []
         cards += [teacher.card] if teacher else []
         dataset, card = open_dataset(config["data"], earlier=cards), None
+    dataset = with_unlabelled(dataset)
     if auto.is_auto(config):
         choice = record.content.get("choice") if card else None
         choice = choice or (
@@ -169,7 +171,6 @@ def _prepare(
         )
         record.update(choice=choice)
         log.info("Chose %s.", choice["reason"])
-    dataset = with_unlabelled(dataset)
     if teacher:
         dataset = _taught(dataset, teacher, config, record)
     loading = {key: config["data"][key] for key in LOADER_KEYS}
@@ -243,10 +244,9 @@ def _start_from(
     module: SegmentationModule, own: ModelCard, content: dict[str, Any], card: ModelCard, name: str
 ) -> None:
     free = getattr(module.model.network, "training_arguments", ())
-    shaping = (card.network.keys() | own.network.keys()).difference(free)
-    # A key that a later release added is off by default.
-    if any((card.network.get(key) or 0) != (own.network.get(key) or 0) for key in shaping):
-        raise OtherNetwork(name, card.network)
+    theirs, ours = upgraded_network(card.network), upgraded_network(own.network)
+    if any(theirs.get(key) != ours.get(key) for key in (theirs.keys() | ours.keys()) - {*free}):
+        raise OtherNetwork(name, theirs)
     load_earlier(module.model, own.labels, model_state(content), card.labels)
 
 

@@ -119,7 +119,8 @@ def build_scheduler(
 
 
 def mode_of(monitor: str) -> str:
-    return "min" if "loss" in monitor else "max"
+    """A class's name, as in `val_iou_blossom`, does not make its score a loss."""
+    return "min" if "loss" in monitor.partition("iou_")[0] else "max"
 
 
 class ValidationSchedule(Callback):

@@ -21,7 +21,7 @@ from torch import Tensor
 from segment.core.labels import VOID
 from segment.data.dataset import UNLABELLED_SPLIT, Entry
 from segment.data.loading.datasets import TrainingWindows
-from segment.training.time_budget import TimeBudget
+from segment.training.time_budget import budget_of
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,7 @@ class SelfTraining(Callback):
             return
         if windows.features and hasattr(module.model.network, "patches"):
             windows.guesses = dict(_Guesser(windows, module.model.network).guesses())
-            for budget in (c for c in trainer.callbacks if isinstance(c, TimeBudget)):
-                budget.charge(trainer.strategy.broadcast(perf_counter() - start))
+            budget_of(trainer).charge(trainer.strategy.broadcast(perf_counter() - start))
         elif UNLABELLED_SPLIT in dataset.sides:
             windows.items = windows.items[: windows.labelled]
             log.warning("The unlabelled photos go unused: they need model=dinov2, or a teacher=.")

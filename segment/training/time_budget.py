@@ -50,11 +50,11 @@ class TimeBudget(Callback):
         return paid
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seconds": self.seconds, "prepared": self.prepared}
+        return {"seconds": self.seconds, "prepared": self.prepared, "left": self._validation_left}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.seconds, self.prepared = state_dict["seconds"], state_dict["prepared"]
-        self._resumed = True
+        self._resumed, self._validation_left = True, state_dict.get("left", self._validation_left)
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if stage == "fit" and isinstance(trainer.datamodule, SegmentationDataModule):
@@ -101,6 +101,11 @@ class TimeBudget(Callback):
                     budget / 60,
                     ceil(needed / 6) / 10,
                 )
+
+
+def budget_of(trainer: Any) -> TimeBudget:
+    """The Trainer's own, or one that sets no limit."""
+    return next((c for c in trainer.callbacks if isinstance(c, TimeBudget)), TimeBudget(None))
 
 
 def greatest(trainer: Trainer, *readings: float) -> list[float]:

@@ -142,8 +142,8 @@ def fit(
         except (ProcessRaisedException, ProcessExitedException) as error:
             if stop_request.made:
                 raise Interrupted from error
-            if mistake := re.search(r"^segment\.core\.errors\.UserError: (.*)", str(error), re.M):
-                raise UserError(mistake[1]) from error
+            if mistake := re.search(r"(?ms).*^segment\.core\.errors\.UserError: (.*)", str(error)):
+                raise UserError(mistake[1].strip()) from error
             raise
 
 

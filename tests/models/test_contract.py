@@ -75,7 +75,8 @@ def test_dinov2_gives_its_head_what_timm_computes(unfrozen):
     vit = model.network.backbone
     taps = vit.forward_intermediates(model.normalise(batch), [2, 3, 5], intermediates_only=True)
     standard = [(t - t.mean(1, True)) / (t.var(1, False, True) + 1e-5).sqrt() for t in taps]
-    torch.testing.assert_close(seen[0], torch.cat(standard, 1), atol=1e-4, rtol=0)
+    weighed = [0.3 * standard[0], 0.3 * standard[1], standard[2]]
+    torch.testing.assert_close(seen[0], torch.cat(weighed, 1), atol=1e-4, rtol=0)
     assert sum(block.norm1.weight.requires_grad for block in vit.blocks) == unfrozen
 
 

@@ -123,6 +123,13 @@ def test_the_normalisation_in_a_config_lasts_through_runs(hub, quick, tmp_path):
     assert normalisation(model) == expected
 
 
+def test_the_fine_path_carries_over_by_name():
+    earlier, model = (tiny_model("timm_fpn", n, "model.fine=8")[0] for n in (3, 2))
+    state, last = earlier.state_dict(), "network.fine.classifier.weight"
+    load_earlier(model, Labels.of(["dog", "cat"]), state, Labels.of(["cat", "cow", "dog"]))
+    assert torch.equal(model.state_dict()[last], torch.cat([state[last][8:], state[last][:4]]))
+
+
 def test_weights_of_another_network_are_refused(tmp_path):
     torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / "other.pt")
     with pytest.raises(UserError, match="does not fit"):

@@ -38,7 +38,7 @@ def test_thin_objects_get_fine_detail_at_their_own_scale(tmp_path):
 
 def test_large_objects_get_dinov2_on_windows_that_grow_with_the_time(tmp_path):
     dataset = bars(tmp_path, 120)
-    short, long = (settled(dataset, f"minutes={minutes}")["model"] for minutes in (1, 10))
+    short, long = (settled(dataset, f"minutes={minutes}")["model"] for minutes in (0.1, 10))
     assert "dinov2" in short["_target_"] and short["recipe"]["side"] < long["recipe"]["side"]
 
 
@@ -67,3 +67,17 @@ def test_a_failed_download_names_the_model_that_needs_none(quick, tmp_path, monk
     assert "mobilenet_segnet needs no download" in refuse(
         "train", *quick[1:], f"output={tmp_path}/a"
     )
+
+
+def test_only_full_masks_among_sparse_labels_tell_the_thickness(tmp_path):
+    bars(tmp_path, 3)
+    full = np.ones((400, 400), np.uint8)
+    full[:, 20:23] = 2
+    clicks = np.zeros_like(full)
+    clicks[5:7, 20:26] = full[5:7, 20:26]
+    for file in (tmp_path / "masks").iterdir():
+        save(file, clicks)
+    assert "dinov2" in settled(opened(tmp_path, sparse=True))["model"]["_target_"]
+    for seed in range(2):
+        save(tmp_path / f"masks/{seed}.png", full)
+    assert settled(opened(tmp_path, sparse=True))["model"]["fine"]

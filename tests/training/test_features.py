@@ -39,7 +39,7 @@ def test_cached_training_scores_as_the_whole_network_and_trials_share_the_cache(
         json_of(first / "metrics.json")["miou"], abs=5e-4
     )
     assert same_weights(first, fit("from disk", "epochs=2", "data.cache_gb=0"))
-    fit("another seed and head", "epochs=1", "seed=1", "+model.width=16")
+    fit("another seed and head", "epochs=1", "seed=1", "model.width=16")
     assert cache() == files
     fit("other weights", "epochs=1", "model.weights=null")
     assert len(cache()) == 2 * len(files)

@@ -6,6 +6,10 @@ import torch
 from commands import finish, start, succeed
 from tiny import json_of, log_of, weights_of
 
+from segment.core.labels import Labels
+from segment.training.module import score_names
+from segment.training.schedules import mode_of
+
 
 def test_csv_a_callback_a_transform_and_a_monitor_of_ones_own(quick, tmp_path):
     succeed(
@@ -76,3 +80,9 @@ def test_a_compiled_run_ends_on_the_same_loss(quick, tmp_path, monkeypatch):
         succeed("train", *quick, "epochs=1", f"compile={flag}", f"output={tmp_path / flag}")
     losses = [log_of(tmp_path / flag).val_loss.iloc[-1] for flag in ("true", "false")]
     assert graphs and losses[0] == pytest.approx(losses[1], rel=0.02)
+
+
+def test_a_class_name_neither_turns_its_score_into_a_loss_nor_hides_another():
+    names = score_names(Labels.of(["blossom", "C++", "C#"]))
+    assert len(set(names)) == len(names)
+    assert [name for name in names if mode_of(name) == "min"] == ["val_loss"]
