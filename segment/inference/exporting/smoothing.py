@@ -41,7 +41,7 @@ def _peaks(
     """The largest magnitude in each channel of these activations."""
     if not names:
         return {}
-    probe, peaks = deepcopy(model), {}
+    probe, peaks = deepcopy(model), dict[str, np.ndarray]()
     probe.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     session = ort.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
     for batch in batches:
