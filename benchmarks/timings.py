@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from measuring import measure, print_header, print_row, segment
 
 HERE = Path(__file__).parent
-MODELS = sorted(file.stem for file in (HERE.parent / "conf" / "model").glob("*.yaml"))
+MODELS = sorted({file.stem for file in HERE.parent.glob("conf/model/*.yaml")} - {"auto"})
 SETS = {  # photos, height, width, classes
     "few": (20, 480, 640, 2),
     "many": (2000, 64, 64, 2),

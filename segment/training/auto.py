@@ -25,7 +25,7 @@ FINE = {
     "width": 32,
     "levels": 3,
     "fine": 16,
-    "recipe": {"lr": 0.004, "class_weights": None, "loss_stride": 1, "batch_size": 4},
+    "recipe": {"lr": 0.008, "class_weights": None, "loss_stride": 1, "batch_size": 6},
 }
 MEASUREMENTS = {"colour": 0.0}
 """The levels of many bands tell the class, so they are not varied."""
@@ -102,7 +102,7 @@ def continued(card: ModelCard) -> Choice:
 
 def _fine(dataset: Dataset, data: Mapping[str, Any], side: float, scale: float, why: str) -> Choice:
     """For photos of that `side`, seen at `scale` of it."""
-    size = [min(160, 32 * max(1, round(side * scale / 32)))] * 2
+    size = [min(128, 32 * max(1, round(side * scale / 32)))] * 2
     size, resize = size if data["size"] == "auto" else data["size"], data["resize"]
     if resize == "auto":
         resize = "native" if dataset.is_scene or side * scale > LARGEST_WHOLE else "scale"

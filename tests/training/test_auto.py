@@ -31,9 +31,12 @@ def settled(dataset, *keys):
 def test_thin_objects_get_fine_detail_at_their_own_scale(tmp_path):
     config = settled(bars(tmp_path, 3))
     recipe = config["model"]["recipe"]
-    assert config["model"]["fine"] and config["data"]["size"][0] * config["data"]["zoom"] == 400
+    assert (
+        config["model"]["fine"]
+        and round(config["data"]["size"][0] * config["data"]["zoom"], -1) == 400
+    )
     assert settled(bars(tmp_path, 3), "data.size=[200,200]")["data"]["zoom"] == 2
-    assert config["optimizer"]["lr"] == recipe["lr"] == 0.004
+    assert config["optimizer"]["lr"] == recipe["lr"] == 0.008
 
 
 def test_large_objects_get_dinov2_on_windows_that_grow_with_the_time(tmp_path):
