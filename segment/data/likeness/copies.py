@@ -52,7 +52,7 @@ def stacked(thumbnails: Sequence[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
 
 
-def fingerprints(thumbnails: np.ndarray, kind: type = np.float64) -> np.ndarray:
+def fingerprints(thumbnails: np.ndarray, kind: type[np.floating] = np.float64) -> np.ndarray:
     """A row of bytes for each. In float64 the sums are exact, so every machine finds the same."""
     prints = np.empty((len(thumbnails), _BYTES), np.uint8)
     box, directions = _BOX.astype(kind), _DIRECTIONS.astype(kind)
