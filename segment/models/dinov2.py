@@ -54,8 +54,8 @@ class Dinov2(nn.Module):
         vit.requires_grad_(False).blocks[self.frozen :].requires_grad_(True)
         self.head = Head(vit.embed_dim * len(self.taps), num_classes, width, detail, dropout)
         self.summary = Summary(vit.embed_dim, width) if class_token else None
-        gains = torch.tensor([early_gain] * (len(self.taps) - 1) + [1.0])
-        self.register_buffer("gains", gains[:, None], persistent=False)
+        gains = torch.tensor([float(early_gain)] * (len(self.taps) - 1) + [1.0])
+        self.register_buffer("gains", gains.repeat_interleave(vit.embed_dim), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images), images)
@@ -79,7 +79,7 @@ class Dinov2(nn.Module):
     def decode(self, features: Tensor, images: Tensor) -> Tensor:
         if self.frozen <= self.taps[-1]:
             features = self._run_unfrozen(features)
-        grid = self.patches(features * self.get_buffer("gains").to(features), images.shape[2:])
+        grid = self.patches(features, images.shape[2:]) * self.get_buffer("gains").to(features)
         summary = self.summary(features[:, 0, -1]) if self.summary else 0
         return self.head(grid.permute(0, 3, 1, 2), summary, images)
 

@@ -18,6 +18,8 @@ from segment.core.errors import require
 from segment.training.time_budget import TimeBudget
 
 NEVER = 2**31
+GUESSED_SECONDS = 0.02
+"""For validating one image, until it has been timed."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,8 @@ class ValidationSchedule(Callback):
         if every == "auto" and budget.minutes:
             eighth = (60 * budget.minutes - budget.prepared) / 8
             since = budget.seconds - max(self.validated, budget.prepared)
-            return since >= max(eighth, 20 * budget.validation_seconds)
+            cost = budget.validation_seconds or GUESSED_SECONDS * sum(trainer.num_val_batches)
+            return since >= max(eighth, 20 * cost)
         epochs = every if isinstance(every, int) else ceil((trainer.max_epochs or 1) / 20)
         return (trainer.current_epoch + 1) % epochs == 0
 
