@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -61,6 +62,9 @@ class FineDetail(nn.Module):
         self.guide = nn.Conv2d(guides, width, 1)
         self.merge = nn.Sequential(conv_norm_relu(width, width), conv_norm_relu(width, width))
         self.classifier = nn.Conv2d(width, 4 * classes, 1)
+        with torch.no_grad():  # a cell's pixels start alike, or sparse labels leave a checkerboard
+            for part in self.classifier.parameters():
+                part.copy_(part[::4].repeat_interleave(4, 0))
 
     def forward(self, logits: Tensor, guide: Tensor, images: Tensor) -> Tensor:
         cells = self.pixels(F.pixel_unshuffle(images, 2))

@@ -94,3 +94,11 @@ def test_dinov2_resamples_its_positions_bicubically():
     table = torch.randn(5, 7, 3, generator=torch.Generator().manual_seed(0))
     expected = torch.nn.functional.interpolate(table.permute(2, 0, 1)[None], (9, 4), mode="bicubic")
     torch.testing.assert_close(dinov2._resampled(table, (9, 4)), expected[0].permute(1, 2, 0))
+
+
+def test_the_fine_path_starts_with_no_checkerboard():
+    model, _ = tiny_model("timm_fpn", 3, "model.fine=8", "model.levels=2")
+    cells = torch.nn.functional.pixel_shuffle(
+        model.network.fine.classifier(torch.ones(1, 8, 2, 2)), 2
+    )
+    assert cells.std((2, 3)).max() < 1e-6 < cells.std()
