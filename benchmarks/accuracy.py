@@ -1,15 +1,16 @@
-"""Validation mIoU after a fixed time: the peer and our models in turn, on any data folder.
+"""mIoU after a fixed time: the peer and our models in turn, on any data folder.
 
 python benchmarks/accuracy.py data=folder data.root=my_data
+
+It is that of the test split where there is one, and else of the validation split.
 """
 
 import argparse
-import csv
 import statistics
 import time
 from pathlib import Path
 
-from measuring import print_header, print_row, segment
+from measuring import print_header, print_row, read_json, segment
 
 from segment.core.outputs import new_output
 
@@ -35,7 +36,8 @@ def run_peer(data, name):
     arch, _, native = name.partition("-")
     start, device = time.perf_counter(), pick_device()
     dataset = open_dataset(compose("train", data).config["data"])
-    train, val = ([dataset.read(item) for item in dataset.splits[s]] for s in ("train", "val"))
+    sides = dataset.splits["train"], dataset.splits.get("test") or dataset.splits["val"]
+    train, val = ([dataset.read(item) for item in side] for side in sides)
     torch.manual_seed(0)
     model = peer.network(len(dataset.labels), pretrained=True, arch=arch)
     peer.train(model, train, 4, native, device, pick_dtype("auto", device))
@@ -45,8 +47,10 @@ def run_peer(data, name):
 def run_ours(overrides, folder):
     """Scores the last weights, as the peer is scored: the best checkpoint would flatter us."""
     cost = segment("train", *overrides, f"output={folder}")
-    with (folder / "logs" / "metrics.csv").open(encoding="utf-8-sig") as file:
-        return float(list(csv.DictReader(file))[-1]["val_miou"]), cost.seconds
+    split = "test" if " test pairs" in cost.text else "val"
+    last, scores = folder / "checkpoints" / "last.ckpt", folder.with_name(f"{folder.name}-scores")
+    segment("evaluate", f"checkpoint={last}", f"split={split}", f"output={scores}")
+    return read_json(scores / "metrics.json")["miou"], cost.seconds
 
 
 def main():

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from segment.cli import training_config
@@ -73,7 +74,9 @@ def _identity(config: dict[str, Any], invocation: Invocation) -> tuple[dict[str,
         }
 
     known = without(config, later_keys(config))
-    if config["data"]["resize"] == "auto" and not invocation.typed("data.resize"):
+    is_scene = Path(config["data"]["images"] or "").is_file()
+    is_plain = config["model"]["_target_"] != "auto" and not is_scene  # else auto may mean native
+    if config["data"]["resize"] == "auto" and is_plain and not invocation.typed("data.resize"):
         known["data"]["resize"] = "scale"
     return known | {"output": None}, starting_weights(config) or []
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from segment.core.errors import require
+from segment.core.spelling import canonical
 
 VOID = 255
 """In memory, a mask holds class indices 0..n-1 as uint8, and this where nothing is labelled."""
@@ -54,7 +55,7 @@ class Labels:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls.of(stored["names"], stored["ids"], stored["colours"])
+        return cls.of([*map(canonical, stored["names"])], stored["ids"], stored["colours"])
 
     def __len__(self) -> int:
         return len(self.names)

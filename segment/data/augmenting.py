@@ -28,9 +28,10 @@ def write_augmented(
     dataset: Dataset, augment: Augmentation, copies: int, seed: int, folder: Path
 ) -> None:
     """`copies` of each training pair, and the validation pairs as they are."""
-    places = {Path(entry.pair.photo).parent for entry in dataset.entries.values()}
+    places = (Path(entry.pair.photo).resolve() for entry in dataset.entries.values())
+    own = folder.resolve() / "images"
     require(
-        not any(place.resolve().is_relative_to(folder.resolve() / "images") for place in places),
+        not any(place.is_relative_to(own) for place in places),
         f"{folder} holds the data that is to be augmented. Choose another output=.",
     )
     clear(folder, ["images", "masks"])  # an earlier run may have made more copies

@@ -153,6 +153,8 @@ def _reopen(
         {number for number in present if number is not None},
         same_masks=same_masks and encoding == past.encoding and encoding.kind != "colours",
     )
+    if unchanged(("map",)):  # the model's own map may name classes of sets that are not here
+        classes = replace(classes, strangers=())
     changes = [] if others else changes  # the other sets have classes of their own
     if past.encoding and encoding != past.encoding:
         changes.append(f"The masks are now read as {encoding}, and were as {past.encoding}.")

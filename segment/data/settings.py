@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from segment.core.errors import UserError, require
 from segment.core.keys import Auto, Key, Place, check_keys, defaults_of, keys_of, require_known
 from segment.core.presets import preset
-from segment.data.spelling import canonical
+from segment.core.spelling import canonical
 
 type Names = list[str] | dict[int, str]
 """Class names: of the ids in order, or by id."""

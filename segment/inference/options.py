@@ -74,5 +74,6 @@ class Options:
     def deciding(self) -> dict[str, Any]:
         """Those that decide a mask, beside the model and its back end."""
         own = asdict(self) | {"scales": list(self.scales)}
+        # Only where set, since a stored result is known by a digest of these.
         given = filter(own.get, ("pixel_size", "close_gaps", "split_touching", "min_area"))
         return {key: own[key] for key in ("flip", "scales", "tile", "overlap", "threshold", *given)}

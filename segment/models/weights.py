@@ -85,7 +85,7 @@ def _classifiers(model: nn.Module, classes: int) -> list[str]:
         for (name, module), follower in zip(leaves, followers, strict=True)
         if (getattr(module, "out_channels", 0) == classes or name.endswith(".fine.classifier"))
         and not isinstance(follower, nn.BatchNorm2d | nn.GroupNorm)
-        and ".backbone." not in name
+        and not re.search(r"\.backbone\.|\.guide$", name)
     ]
 
 

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from segment.core.configs import build, resolve
 from segment.core.errors import require
-from segment.training.time_budget import TimeBudget
+from segment.training.time_budget import TimeBudget, greatest
 
 NEVER = 2**31
 GUESSED_SECONDS = 0.02
@@ -143,6 +143,10 @@ class ValidationSchedule(Callback):
     def on_fit_start(self, trainer: Trainer, *_: Any) -> None:
         trainer.check_val_every_n_epoch = 1  # Lightning then builds the loader ahead of training
 
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        # Ranks have unequal shares of the images, and must still validate on the same step.
+        [self._guess] = greatest(trainer, GUESSED_SECONDS * sum(trainer.num_val_batches))
+
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         due = is_last_epoch(trainer) or self._is_due(trainer)
         trainer.check_val_every_n_epoch = 1 if due else NEVER
@@ -155,8 +159,7 @@ class ValidationSchedule(Callback):
         if every == "auto" and budget.minutes:
             eighth = (60 * budget.minutes - budget.prepared) / 8
             since = budget.seconds - max(self.validated, budget.prepared)
-            cost = budget.validation_seconds or GUESSED_SECONDS * sum(trainer.num_val_batches)
-            return since >= max(eighth, 20 * cost)
+            return since >= max(eighth, 20 * (budget.validation_seconds or self._guess))
         epochs = every if isinstance(every, int) else ceil((trainer.max_epochs or 1) / 20)
         return (trainer.current_epoch + 1) % epochs == 0
 

@@ -163,6 +163,18 @@ def test_a_list_names_the_images(keys, photos, out):
     assert predicted(*keys) == 2
 
 
+def test_a_list_that_grows_counts_each_photo_once(keys, photos, out):
+    (photos / "later").mkdir()
+    (photos / "0003.jpg").rename(photos / "later/a.jpg")
+    (listed := photos.parent / "next.txt").write_text("images/later/a.jpg\n")
+    assert predicted(*keys, f"input={listed}") == 1
+    listed.write_text("images/later/a.jpg\nimages/0001.jpg\n")
+    assert predicted(*keys, f"input={listed}") == 1
+    assert files(out / "masks") == {"a.png", "0001.png"}
+    listed.write_text(str(out / "masks/a.png"))
+    assert "lies where the results would go" in refuse("predict", *keys, f"input={listed}")
+
+
 def test_one_image(keys, photos, out):
     assert predicted(*keys, f"input={photos / '0002.jpg'}") == 1
     assert files(out / "masks") == {"0002.png"}

@@ -123,6 +123,16 @@ def test_the_normalisation_in_a_config_lasts_through_runs(hub, quick, tmp_path):
     assert normalisation(model) == expected
 
 
+@pytest.mark.parametrize("keys", [("timm_fpn", "model.fine=4"), ("dinov2", "model.detail=4")])
+def test_a_hidden_layer_as_wide_as_the_classes_is_no_classifier(keys):
+    tiny = (*keys[1:], "model.encoder=test_vit", *["model.taps=[-1]"] * ("dinov2" in keys))
+    earlier, model = (tiny_model(keys[0], count, *tiny)[0] for count in (3, 4))
+    state = {key: value + 1 for key, value in earlier.state_dict().items()}
+    load_earlier(model, Labels.of("dcba"), state, Labels.of("abc"))
+    [guide] = [key for key in state if key.endswith("guide.weight")]
+    assert torch.equal(model.state_dict()[guide], state[guide])
+
+
 def test_the_fine_path_carries_over_by_name():
     earlier, model = (tiny_model("timm_fpn", n, "model.fine=8")[0] for n in (3, 2))
     state, last = earlier.state_dict(), "network.fine.classifier.weight"

@@ -47,6 +47,7 @@ def test_a_trial_is_known_by_its_settings_and_the_content_of_its_starting_weight
     assert trials() == 2
     shutil.rmtree(out)
     assert trials("data.resize=auto,scale") == 2
+    assert trials("model=auto") + 1 == trials("model=auto", "data.resize=scale")
 
 
 def test_a_finished_trial_whose_data_has_changed_fails_and_is_kept(quick, shapes, tmp_path):

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.labels import Labels
+from segment.core.spelling import canonical
 from segment.data.dataset import Entry
 from segment.data.decoding.classes import ClassMap, default_names
 from segment.data.layouts import is_background
 from segment.data.record import Record
-from segment.data.spelling import canonical
 
 
 def in_labels(

@@ -8,9 +8,9 @@ from typing import Any
 
 from segment.core.errors import UserError, require
 from segment.core.labels import Colour
+from segment.core.spelling import canonical
 from segment.core.tables import cell_text
 from segment.data.settings import Names, parse_colour
-from segment.data.spelling import canonical
 from segment.data.text_files import delimiter_of, head_of, read_lines, read_yaml, well_formed
 
 type Classes = tuple[Names, dict[int, Colour]]

@@ -14,13 +14,13 @@ import numpy as np
 from segment.core.errors import require
 from segment.core.excerpts import some
 from segment.core.images import require_readable_size, size_of
+from segment.core.spelling import canonical
 from segment.data.layouts import UNLABELLED, Listing, Pair, is_background
 from segment.data.layouts.numbering import number_labels
 from segment.data.layouts.painting import Shape, largest_first, outline, paint, polygons
 from segment.data.layouts.photos import PhotoFinder, photo_elsewhere
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
-from segment.data.spelling import canonical
 from segment.data.text_files import well_formed
 
 LEAST_DIGEST = 2**29

@@ -12,6 +12,7 @@ import numpy as np
 
 from segment.core.errors import require
 from segment.core.excerpts import evenly, some
+from segment.core.spelling import canonical
 from segment.data.decoding.masks import OPAQUE, read_mask
 from segment.data.findings import Refusal
 from segment.data.layouts import UNLABELLED, Listing, Pair
@@ -21,7 +22,6 @@ from segment.data.layouts.pairing import Matches, bare, is_named_as_a_mask, matc
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import MASK_WORDS, SPLITS, File, unique_names
 from segment.data.many_files import stamp
-from segment.data.spelling import canonical
 
 _MOST_IDS = 16
 """One part of a mask that has more shades has soft edges."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from segment.core.images import JPEG_SUFFIXES, PHOTO_SUFFIXES
+from segment.core.spelling import canonical
 from segment.data.layouts.tree import MASK_WORDS, PHOTO_WORDS, SPLITS, File
-from segment.data.spelling import canonical
 
 type Matches = dict[File, list[File]]
 type Key = Callable[[File], object]

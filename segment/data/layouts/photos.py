@@ -7,12 +7,9 @@ from collections.abc import Sequence
 
 from segment.core.errors import UserError
 from segment.core.excerpts import some
-from segment.core.images import (
-    is_image,
-    stem_of,
-)
+from segment.core.images import is_image, stem_of
+from segment.core.spelling import canonical
 from segment.data.layouts.tree import File
-from segment.data.spelling import canonical
 
 
 class PhotoFinder:

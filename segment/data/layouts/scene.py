@@ -13,10 +13,10 @@ from segment.core.errors import UserError, choices, require
 from segment.core.images import is_image, pages_of
 from segment.core.installation import require_extra
 from segment.core.scenes import Window, bounds_of, muting, open_scene
+from segment.core.spelling import canonical
 from segment.data.findings import Findings
 from segment.data.layouts import UNLABELLED, Listing, Pair, is_background
 from segment.data.settings import Settings
-from segment.data.spelling import canonical
 
 _BLOCKS, _SIDES = 50, (32, 1024)
 """A split by blocks needs a few dozen of them."""

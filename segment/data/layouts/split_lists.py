@@ -9,11 +9,11 @@ from pathlib import Path
 
 from segment.core.errors import UserError, choices
 from segment.core.images import is_image, stem_of
+from segment.core.spelling import canonical
 from segment.data.findings import Findings
 from segment.data.layouts import Pair
 from segment.data.layouts.tree import SPLITS
 from segment.data.settings import Settings
-from segment.data.spelling import canonical
 from segment.data.text_files import read_lines
 
 VOC_LISTS = "ImageSets/Segmentation"

@@ -69,8 +69,11 @@ class Gathered:
     def totals(self) -> dict[str, dict[str, float]]:
         """For each class, those sums of areas.csv that all the inputs of this run have."""
         totals, columns = defaultdict[str, Counter[str]](Counter), _SUMMED
+        scaled = set()
         for _, table in self._journal.parts(AREAS, self._journal.holders(AREAS) - self._inputs):
-            columns = [column for column in columns if column in table]
+            scaled.add("area" in table)
+            mixed = {"length"} if len(scaled) > 1 else set()  # some in pixels, some in metres
+            columns = [column for column in columns if column in table.keys() - mixed]
             for row, name in enumerate(table["class"]):
                 totals[name].update({column: float(table[column][row]) for column in columns})
         return {name: {column: sums[column] for column in columns} for name, sums in totals.items()}

@@ -17,18 +17,21 @@ def is_video(path: Path) -> bool:
 
 
 def require_apart(source: Path, output: Path) -> None:
-    for name in RESULT_FOLDERS:
+    places = [(output / name).resolve() for name in RESULT_FOLDERS]
+    for path in _listed(source) if _is_list(source) else [source]:
         require(
-            not source.resolve().is_relative_to((output / name).resolve()),
-            f"input={source} lies where the results would go. Choose another output=.",
+            not any(map(path.resolve().is_relative_to, places)),
+            f"{path} lies where the results would go. Choose another output=.",
         )
 
 
 def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
     """A folder, the images to predict relative to it, and lines on the files that are left out."""
     require(source.exists(), f"input={source} does not exist. Give an image, a folder or a video.")
-    if source.suffix.lower() == ".txt" and source.is_file():
-        return *_listed(source), []
+    if _is_list(source):
+        paths = _listed(source)
+        root = Path(os.path.commonpath([path.parent for path in paths]))
+        return root, [path.relative_to(root).as_posix() for path in paths], []
     if not source.is_dir():
         return source.parent, [source.name], []
     files, results = users_files(source)
@@ -48,10 +51,12 @@ def find_images(source: Path) -> tuple[Path, list[str], list[str]]:
     return source, names, lines
 
 
-def _listed(file: Path) -> tuple[Path, list[str]]:
-    """The folder that the paths in a list share, and each from there."""
+def _is_list(source: Path) -> bool:
+    return source.suffix.lower() == ".txt" and source.is_file()
+
+
+def _listed(file: Path) -> list[Path]:
     lines = (line.strip().strip('"') for line in read_text(file).splitlines())
     paths = [Path(os.path.abspath(file.parent / Path(line).expanduser())) for line in lines if line]  # noqa: PTH100
     require(paths, f"{file} is empty. List an image's path on each line.")
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    return root, list(dict.fromkeys(path.relative_to(root).as_posix() for path in paths))
+    return list(dict.fromkeys(paths))

@@ -43,11 +43,12 @@ class Namer:
         self._journal.keep_origin(self._pattern.format(origin.stem), origin)
 
     def _earlier(self, wish: Origin) -> Origin | None:
-        namesakes = self._journal.namesakes(wish.name)
-        for origin in namesakes:
-            if origin.root == self._root:
-                return origin
-        for origin in namesakes:
+        parts = Path(self._root, wish.name).parts
+        for depth in range(len(parts) - 1, 0, -1):  # it may have been found from another folder
+            for origin in self._journal.namesakes("/".join(parts[depth:])):
+                if Path(origin.root).parts == parts[:depth]:
+                    return origin._replace(root=wish.root, route=wish.route, name=wish.name)
+        for origin in self._journal.namesakes(wish.name):
             gone, same_route = (
                 not Path(origin.root, origin.name).exists(),
                 origin.route == self._route,

@@ -4,13 +4,13 @@ from functools import partial
 from pathlib import Path
 
 from segment.core.errors import require
+from segment.core.spelling import canonical
 from segment.data.layouts import Listing, Pair, by_id
 from segment.data.layouts.class_files import yaml_names
 from segment.data.layouts.mask_sets import read_renumbered
 from segment.data.layouts.numbering import in_order, number_labels
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, unique_names
-from segment.data.spelling import canonical
 from segment.data.text_files import read_text, read_yaml, well_formed
 
 PRIORITY = 10

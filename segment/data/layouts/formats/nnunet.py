@@ -7,11 +7,11 @@ from pathlib import Path
 
 from segment.core.errors import require
 from segment.core.excerpts import some
+from segment.core.spelling import canonical
 from segment.data.layouts import UNLABELLED, Listing
 from segment.data.layouts.mask_sets import list_masks, renumbered
 from segment.data.layouts.source import Source
 from segment.data.layouts.tree import File, Folder
-from segment.data.spelling import canonical
 from segment.data.text_files import read_annotations, well_formed
 
 PRIORITY = 10
