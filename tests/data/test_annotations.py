@@ -9,6 +9,7 @@ import pytest
 from data.miniature import (
     SIZE,
     assert_masks,
+    card_of,
     check,
     masks_of,
     names_in,
@@ -24,6 +25,7 @@ from pycocotools import mask as rle
 from segment.core.errors import UserError
 from segment.core.labels import VOID
 from segment.data import text_files
+from segment.data.opening import reopen_dataset
 
 
 def encoded(picture):
@@ -273,6 +275,9 @@ def test_what_is_not_drawn_is_no_new_class_beside_clicks(root):
     dataset = opened(roots, sparse=True, map={"background": "soil"})
     assert dataset.labels.names == ("crop", "soil")
     np.testing.assert_equal(masks_of(dataset)["c"], boxes((1, 0, 40, 0, 56), (0, 2, 10, 2, 12)))
+    card = card_of(dataset)
+    alone, _ = reopen_dataset(card, card.data["settings"] | {"root": str(clicks)})
+    assert alone.labels == dataset.labels
     with pytest.raises(UserError, match="names sand, which is no class"):
         opened(roots, sparse=True, map={"sand": "soil"})
 

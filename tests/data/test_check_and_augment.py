@@ -115,6 +115,11 @@ def test_augment_spares_its_source_and_a_broken_off_result_is_refused(root, tmp_
             "augment", f"data.root={folder}", f"output={folder}"
         )
         assert snapshot(folder / "images") == before
+    for file in (*output.glob("images/train/*"), *output.glob("masks/train/*")):
+        link = tmp_path / "links" / file.parts[-3] / file.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)
+    assert "another output=" in refuse("augment", f"data.root={tmp_path}/links", f"output={output}")
     next(output.glob("masks/train/*")).unlink()
     with pytest.raises(UserError, match=r"train.txt, line"):
         opened(output)

@@ -10,7 +10,7 @@ import pytest
 from data.miniature import assert_masks, card_of, names_in, opened, photo, save, truth, write_set
 
 from segment.core.errors import UserError
-from segment.core.labels import VOID
+from segment.core.labels import VOID, Labels
 from segment.data.opening import reopen_dataset
 
 NAMES = [f"patient{number:02}" for number in range(20)]
@@ -34,6 +34,11 @@ def test_the_same_data_has_no_changes(trained_on):
     assert "patient" not in json.dumps(trained_on.record())
     item = again.splits["val"][0]
     np.testing.assert_equal(pickle.loads(pickle.dumps(again)).read(item), trained_on.read(item))
+
+
+def test_a_stored_class_name_is_spelled_as_the_datas():
+    stored = {"names": ["cafe\u0301\xa0table"], "ids": [0], "colours": [[0, 0, 0]]}
+    assert Labels.from_json(stored).names == ("caf\xe9 table",)
 
 
 def test_moved_and_renamed_data_is_the_same_data(trained_on, root, tmp_path):
