@@ -9,7 +9,7 @@ from tiny import TINY_DINO
 
 OURS = re.compile(
     r"""(?x) $ | [-\ ]+$ | (\#|\ +id)\ {4} | \ *\d+\ {4} | \ +[\d,]+\ +\(void\)$  # tables
-    | \ *\d+%\ +epoch | \ \ (float|int8)\ +mIoU | \d+\ of\ \d+\ layers | \d+\ images\ in\ | Cached
+    | \ *\d+%\ +epoch | \ \ (float|int8)\ +mIoU | With\ \d+\ of | \d+\ images\ in\ | Cached
     | images\ is\ N
     | (Data:|Mask\ encoding:|Training\ on|Starting\ 2|The\ model\ finds|Trial|To\ train\ on)\s
     | (mIoU|Pixel\ accuracy|IoU:|It\ takes|It\ equals|On\ \d+\ validation|Best\ run:|Wrote)\s
