@@ -6,7 +6,7 @@ taps: [-7, -4, -1] # the blocks that the head reads, counted from the end
 unfrozen: 0 # how many of the last blocks learn
 width: 64 # the channels of the head
 detail: 24 # the channels of its branch on the image
-dropout: 0.0 # the share of the head's channels that each step leaves out
+dropout: 0.1 # the share of the head's channels that each step leaves out
 early_gain: 0.3 # the weight of all taps but the last
 class_token: true # tell the head what the whole image shows
 recipe:

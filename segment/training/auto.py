@@ -1,6 +1,7 @@
 """`model=auto`: the network, its scale and its recipe, from the data, the device and the time."""
 
 from collections.abc import Mapping
+from functools import partial
 from math import sqrt
 from statistics import median
 from typing import Any
@@ -15,11 +16,13 @@ from segment.core.presets import merged, model_preset, preset
 from segment.data.dataset import UNLABELLED_SPLIT, Dataset
 from segment.data.settings import augment_config
 from segment.models.devices import pick_dtype
+from segment.training.pace import GPU_PACE, USUAL_PACE, cpu_pace, encoding_seconds
 
 THIN = 1 / 40
 """Of a photo's side. DINOv2's patches are too coarse for what is thinner."""
-MOST_FINE_CLASSES = 6
-"""Among more, telling the classes apart matters more than their edges."""
+FEW_CLASSES = 6
+"""Among more, telling the classes apart matters more than their edges and textures."""
+TEXTURES = {"early_gain": 1.0, "class_token": False, "dropout": 0.2}
 ENOUGH_PIXELS, LARGEST_WHOLE, SMALL_BLOCK = 10, 1500, 128
 FINE = {
     "width": 32,
@@ -42,7 +45,6 @@ def is_auto(config: Mapping[str, Any]) -> bool:
 
 
 def choose(dataset: Dataset, config: Mapping[str, Any], device: torch.device) -> Choice:
-    """It measures no time, so the same data and kind of machine always give the same choice."""
     side = sqrt(median(item.area() for item in dataset.splits["train"]))
     if "count" in dataset.config:
         reason = "mobilenet_segnet, as generated shapes need no download"
@@ -53,12 +55,12 @@ def choose(dataset: Dataset, config: Mapping[str, Any], device: torch.device) ->
         )
     if dataset.is_scene and side < SMALL_BLOCK:
         return _fine(dataset, config["data"], side, 1, "the scene is small")
-    if len(dataset.labels) <= MOST_FINE_CLASSES:
+    if len(dataset.labels) <= FEW_CLASSES:
         thickness = _thickness(dataset)
         if thickness < THIN * side:
             why = f"the objects are only about {thickness:.0f} pixels thick"
             return _fine(dataset, config["data"], side, min(1, ENOUGH_PIXELS / thickness), why)
-    return _semantic(dataset, config["minutes"] or 2, device, config["precision"])
+    return _semantic(dataset, config["minutes"], device, config["precision"])
 
 
 def settled(config: Mapping[str, Any], choice: Choice) -> dict[str, Any]:
@@ -116,19 +118,17 @@ def _fine(dataset: Dataset, data: Mapping[str, Any], side: float, scale: float, 
     }
 
 
-def _semantic(dataset: Dataset, minutes: float, device: torch.device, precision: str) -> Choice:
+def _semantic(
+    dataset: Dataset, minutes: float | None, device: torch.device, precision: str
+) -> Choice:
     """The largest windows at which every image is encoded, with time left to learn."""
-    pace = 100 if device.type == "cuda" else 0.9 * torch.get_num_threads()
-    pace *= 1 if pick_dtype(precision, device) == torch.float32 else 2.5
+    pace = GPU_PACE if device.type == "cuda" else USUAL_PACE
+    if minutes and device.type == "cpu":  # a run of so many epochs is the same on any machine
+        pace = cpu_pace(pick_dtype(precision, device))
+    seconds = partial(encoding_seconds, pace=pace)
     train, val = (len(dataset.splits[side]) for side in ("train", "val"))
-
-    def seconds(side: float) -> float:
-        """For one image. The terms are those of one server core in fp32."""
-        tokens = (side / 14) ** 2
-        return (10 + 0.6 * tokens + 2.2e-4 * tokens**2) / 1000 / pace
-
     # One large view of each image teaches more than several small ones.
-    unlabelled, budget = len(dataset.sides.get(UNLABELLED_SPLIT, ())), 60 * minutes
+    unlabelled, budget = len(dataset.sides.get(UNLABELLED_SPLIT, ())), 60 * (minutes or 2)
     views = max(train, min(4 * train, ENOUGH_VIEWS)) + min(unlabelled, ENOUGH_VIEWS)
     each = min(0.5 * budget / views, 0.7 * budget / (views + val))
     side = next((side for side in SIDES if seconds(side) <= each), SIDES[-1])
@@ -136,6 +136,8 @@ def _semantic(dataset: Dataset, minutes: float, device: torch.device, precision:
     zoom = next((zoom for zoom in zooms if val * seconds(zoom * side) <= 0.25 * budget), 1)
     recipe = {"side": side, "zoom": [1.0, round(float(zoom), 2)]}
     model = merged(model_preset("dinov2"), {"recipe": recipe})
+    if len(dataset.labels) <= FEW_CLASSES:
+        model |= TEXTURES
     if device.type == "cuda":
         model["encoder"], model["recipe"]["batch_size"] = "vit_base_patch14_dinov2.lvd142m", 16
     labels = (

@@ -9,7 +9,7 @@ from faults import fault
 from tiny import same_weights
 
 from segment.cli.command import compose
-from segment.training import auto
+from segment.training import auto, pace
 
 CPU = torch.device("cpu")
 
@@ -39,10 +39,21 @@ def test_thin_objects_get_fine_detail_at_their_own_scale(tmp_path):
     assert config["optimizer"]["lr"] == recipe["lr"] == 0.008
 
 
-def test_large_objects_get_dinov2_on_windows_that_grow_with_the_time(tmp_path):
+def test_large_objects_get_dinov2_on_windows_that_fit_the_time_and_the_machine(
+    tmp_path, monkeypatch
+):
     dataset = bars(tmp_path, 120)
-    short, long = (settled(dataset, f"minutes={minutes}")["model"] for minutes in (0.1, 10))
-    assert "dinov2" in short["_target_"] and short["recipe"]["side"] < long["recipe"]["side"]
+
+    def side(length, block_seconds):
+        monkeypatch.setattr(pace, "_block_seconds", lambda _: block_seconds)
+        model = settled(dataset, length)["model"]
+        assert "dinov2" in model["_target_"] and not model["class_token"]
+        return model["recipe"]["side"]
+
+    usual = side("minutes=0.1", 0.02)
+    assert side("minutes=0.1", 0.023) == usual < side("minutes=10", 0.02)
+    assert side("minutes=0.1", 0.04) < usual < side("minutes=0.1", 0.01)
+    assert side("epochs=1", 0.01) == side("epochs=1", 1)
 
 
 def test_what_the_user_sets_stands(tmp_path):
