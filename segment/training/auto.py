@@ -34,7 +34,7 @@ MEASUREMENTS = {"colour": 0.0}
 """The levels of many bands tell the class, so they are not varied."""
 MAP = {"scale": [1.0, 1.0], "aspect": 1.0, "vertical_flip": 0.5}
 """A scene has one scale, and no up or down."""
-SIDES, ENOUGH_VIEWS = range(448, 139, -14), 200
+SIDES, MOST_UNLABELLED = range(448, 139, -14), 200
 
 type Choice = dict[str, Any]
 """`model`, changes to `data` and `augment`, and the `reason`."""
@@ -127,17 +127,16 @@ def _semantic(
         pace = cpu_pace(pick_dtype(precision, device))
     seconds = partial(encoding_seconds, pace=pace)
     train, val = (len(dataset.splits[side]) for side in ("train", "val"))
-    # One large view of each image teaches more than several small ones.
+    # Many classes are told apart best on large views. Few gain more from further small ones.
+    few = len(dataset.labels) <= FEW_CLASSES
     unlabelled, budget = len(dataset.sides.get(UNLABELLED_SPLIT, ())), 60 * (minutes or 2)
-    views = max(train, min(4 * train, ENOUGH_VIEWS)) + min(unlabelled, ENOUGH_VIEWS)
+    views = max(train, min(8 * train, 360 if few else 200)) + min(unlabelled, MOST_UNLABELLED)
     each = min(0.5 * budget / views, 0.7 * budget / (views + val))
     side = next((side for side in SIDES if seconds(side) <= each), SIDES[-1])
     zooms = np.arange(728 / side, 1, -0.05)
     zoom = next((zoom for zoom in zooms if val * seconds(zoom * side) <= 0.25 * budget), 1)
     recipe = {"side": side, "zoom": [1.0, round(float(zoom), 2)]}
-    model = merged(model_preset("dinov2"), {"recipe": recipe})
-    if len(dataset.labels) <= FEW_CLASSES:
-        model |= TEXTURES
+    model = merged(model_preset("dinov2"), {"recipe": recipe} | (TEXTURES if few else {}))
     if device.type == "cuda":
         model["encoder"], model["recipe"]["batch_size"] = "vit_base_patch14_dinov2.lvd142m", 16
     labels = (
