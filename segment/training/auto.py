@@ -28,7 +28,13 @@ FINE = {
     "width": 32,
     "levels": 3,
     "fine": 16,
-    "recipe": {"lr": 0.008, "class_weights": None, "loss_stride": 1, "batch_size": 6},
+    "recipe": {
+        "lr": 0.008,
+        "backbone_lr_scale": 1.0,
+        "class_weights": None,
+        "loss_stride": 1,
+        "batch_size": 6,
+    },
 }
 MEASUREMENTS = {"colour": 0.0}
 """The levels of many bands tell the class, so they are not varied."""
