@@ -1,7 +1,7 @@
 """What the parts of a command cost alone, and what the Python calls cost. Prints JSON.
 
-A command's floor is the sum of importing the libraries that it cannot do without, OpenCV reading
-and writing each file once on every core, and the bare network on each image. `train` adds its
+A command's floor is the sum of importing the libraries that it cannot do without, OpenCV decoding
+and encoding each file once on every core, and the bare network on each image. `train` adds its
 minutes= and two validations, and `export` adds torch's exporter.
 """
 
